@@ -72,7 +72,7 @@ class _Entry:
     out_of_reach: str = ""
     checked: float = 0.0
     due: float = 0.0
-    resting: bool = False  # unless it is a job, it matters only if it loads something
+    resting: bool = False  # its size alone is looked at, which costs far less than its usage
 
 
 def selftest_mark() -> str:
@@ -114,6 +114,12 @@ class JobFinder:
         """The time of day by which to look again, even if no program is started."""
         return self._due
 
+    def renew(self) -> None:
+        """Has the next look read the jobs' figures. Others may only see that a job is still there."""
+        for entry in self._pythons.values():
+            if (entry.owner or entry).framework:
+                entry.resting, entry.due, self._due = False, 0.0, 0.0
+
     def look(self, now: float) -> list[JobSnapshot]:
         """Call it with the time of day."""
         if now < self._last:  # the clock was set back
@@ -121,24 +127,24 @@ class JobFinder:
             for entry in self._entries.values():
                 entry.due, entry.since = 0.0, min(entry.since, now)
         self._last = now
-        if not self._take_newcomers(now) and now < self._due:
+        changed = self._take_newcomers(now) or not self._due
+        if not changed and now < self._due:
             return self._found
         sweep = now - self._swept >= _OTHER_PACE
         self._swept = now if sweep else self._swept
         for pid, entry in list((self._entries if sweep else self._soon).items()):
             if entry.due > now:
                 continue
-            if (
-                entry.resting
-                and not entry.framework
-                and system.address_space(pid) == entry.usage.address_space
-            ):
+            size = system.address_space(pid) if entry.resting else None
+            if size and (entry.framework or size == entry.usage.address_space):
                 entry.due = self._next_look(now)
             else:
                 self._check(pid, entry, now)
+                changed = True
         self._due = min((entry.due for entry in self._soon.values()), default=now + _PYTHON_PACE)
         self._due = now if self._undescribed else min(self._due, _next(now, _PYTHON_PACE))
-        self._found = self._snapshots(now)
+        if changed:
+            self._found = self._snapshots(now)
         return self._found
 
     def _take_newcomers(self, now: float) -> bool:
@@ -270,7 +276,8 @@ class JobFinder:
             entry.due = now
         elif entry.process or entry.is_shell or usage.name in _SHELLS:
             unread = entry.wanted and entry.libraries_read_at != usage.address_space
-            entry.due, entry.resting = self._next_look(now), not (entry.owner or entry.is_kernel or unread)
+            entry.due = self._next_look(now)
+            entry.resting = bool(entry.framework) or not (entry.owner or entry.is_kernel or unread)
         else:
             self._soon.pop(pid, None)
 

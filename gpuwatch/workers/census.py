@@ -83,9 +83,11 @@ class Census:
                     time.sleep(rest)
 
     def _look(self) -> None:
-        before, self._found = self._found, self._finder.look(time.time())
         interval = self._interval * (1 if self._found else _QUIET)
         due = time.monotonic() - self._reported >= interval - _PACE
+        if due:
+            self._finder.renew()
+        before, self._found = self._found, self._finder.look(time.time())
         if self._found is before and not due:
             return
         now = {(each.process.key, each.framework): each for each in self._found}

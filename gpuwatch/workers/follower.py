@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpuwatch.core.job import FAILED
-from gpuwatch.events import CaughtUp, Exited, OomKill, ReadingHung, SourcesChanged
+from gpuwatch.events import CaughtUp, Exited, OomKill, Printed, ReadingHung, SourcesChanged
 from gpuwatch.model import ProcessId, Source
 from gpuwatch.sources.base import Route, Target
 from gpuwatch.system import system
 from gpuwatch.system.oom_kills import OomKills
+from gpuwatch.workers.batch import Batch
 from gpuwatch.workers.inbox import Inbox, Sender
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ class Follower:
         self.confirmed = self.ended = False
         self._process, self._routes = process, list(routes)
         self._inbox, self._sender = inbox, Sender(inbox)
+        self.batch = Batch(lambda output: inbox.post(Printed(process, output)))
         self._exit, self._kills = system.watch_exit(process.pid), OomKills(process.pid)
         self._paused: dict[Route, _Pause] = {}
         self._found = SourcesChanged(process, ())
@@ -145,6 +147,9 @@ class Follower:
         sizes: list[int] = []
         self._in_use = []
         self._sender.rested()
+        steady = self._fruitful >= _STEADY_POLLS and not last
+        if not steady:
+            self.batch.flush()
 
         def read(route: Route) -> None:
             if route in self._paused and not last:
@@ -154,7 +159,8 @@ class Follower:
                 if self._stopping:
                     return
                 sizes.append(len(output.data))
-                self._sender.send_output(self._process, output)
+                if not (steady and self.batch.offer(output, time.monotonic())):
+                    self._sender.send_output(self._process, output)
                 self._call = object()
             if found := route.sources():
                 sources.extend(found)
@@ -165,6 +171,8 @@ class Follower:
             if last or route not in self._paused or time.monotonic() >= self._paused[route].until:
                 self._try(route, read)
         self._fruitful = self._fruitful + 1 if sizes and sum(sizes) < _A_LITTLE else 0
+        if not sizes:
+            self.batch.flush()
         why = FAILED if self._paused else SKIPPED if any(route.skipped for route in self._routes) else ""
         if (found := SourcesChanged(self._process, tuple(sources), why)) != self._found:
             self._found = found

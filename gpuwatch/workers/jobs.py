@@ -53,6 +53,8 @@ class Followers:
                 self._followed.pop(key).follower.stop()
         living = [(self._followed.get(key) or self._follow(it), it) for key, it in found.items()]
         seen = tuple(self._seen(each, snapshot) for each, snapshot in living)
+        for each in self._all():
+            each.follower.batch.flush()
         self._sender.send(JobsCounted(seen, tuple(each.job.process for each in ended), machine))
         for each in ended:
             each.follower.finish()

@@ -29,7 +29,8 @@ _REST_SECONDS = 0.3  # between bursts, so that a progress bar wakes this thread 
 # While a bar is being drawn, it rests for as long as others come for the news, with `catch_up`.
 _BAR_MESSAGES, _BAR_REST_SECONDS = range(3, 300), 2.5
 _SERIALS = itertools.count()
-_SHORT_TEXT, _MOST_JOINED = 1000, 100
+_SHORT_CONTENT, _MOST_JOINED = 4000, 100
+_FRAMES, _PARENT = 7, 4  # topic, delimiter, signature, header, parent, metadata, content
 _DELIMITER = b"<IDS|MSG>"
 # The kernel filters by topic, so plots and widgets are never even sent. A cell's result, which can be an
 # image too, shares the "kernel.<id>." prefix with what we need, and is shut out once the id is known.
@@ -58,15 +59,20 @@ def _signed_parts(frames: list[bytes], connection: Connection) -> list[bytes]:
     return parts
 
 
-def _more_text(frames: list[bytes], before: list[bytes], connection: Connection) -> str | None:
-    """Of a message that goes on with the stream of the one before, for the same request."""
-    if frames[0] != before[0] or not frames[0].startswith(b"stream.") or frames[4:5] != before[4:5]:
-        return None
+def _goes_on(frames: list[bytes], first: list[bytes]) -> bool:
+    """Whether it is a little more of the first one's stream, for the same request.
+
+    Its signature is not checked. It came over the same connection, and is heard only if the first's is good.
+    """
+    alike = len(frames) == _FRAMES and frames[0] == first[0] and frames[_PARENT] == first[_PARENT]
+    return alike and len(frames[-1]) < _SHORT_CONTENT
+
+
+def _joined_text(contents: list[bytes]) -> str | None:
     try:
-        text = json.loads(_signed_parts(frames, connection)[3].decode())["text"]
+        return "".join([each["text"] for each in json.loads(b"[%b]" % b",".join(contents))])
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
-    return text if isinstance(text, str) and len(text) < _SHORT_TEXT else None
 
 
 def parse(frames: list[bytes], connection: Connection) -> Message | None:
@@ -241,25 +247,23 @@ class Listener:
     def _drain(self, socket: zmq.Socket[bytes]) -> int:
         """Answers with how many pieces of text came last. A bar's are heard as one."""
         first: list[bytes] = []
-        texts: list[str] = []
+        more: list[bytes] = []
         pieces = 0
         for frames in self._arrived(socket):
-            more = (
-                _more_text(frames, first, self._connection) if first and len(texts) < _MOST_JOINED else None
-            )
+            if first and len(more) < _MOST_JOINED and _goes_on(frames, first):
+                more.append(frames[-1])
+                pieces += 1
+                continue
             pieces = pieces + 1 if frames[0].startswith(b"stream") else 0
-            if more is None:
-                self._take(socket, first, texts)
-                first, texts = frames, []
-                if not (frames[0].startswith(b"stream.") and self.hearing):
-                    self._take(socket, first, texts)
-                    first = []
-            else:
-                texts.append(more)
-        self._take(socket, first, texts)
+            self._take(socket, first, more)
+            first, more = frames, []
+            if not (frames[0].startswith(b"stream.") and len(frames) == _FRAMES and self.hearing):
+                self._take(socket, first, more)
+                first = []
+        self._take(socket, first, more)
         return pieces
 
-    def _take(self, socket: zmq.Socket[bytes], frames: list[bytes], more: list[str]) -> None:
+    def _take(self, socket: zmq.Socket[bytes], frames: list[bytes], more: list[bytes]) -> None:
         if not frames or (frames[0] == _DISPLAYS and not any(SIGN.encode() in each for each in frames)):
             return
         message = parse(frames, self._connection)
@@ -268,8 +272,10 @@ class Listener:
         self._refused = message is None
         if message is None:
             return
-        if more:
-            message.content["text"] = "".join([str(message.content.get("text", "")), *more])
+        if (text := _joined_text(more)) is None:
+            self._hear(None)
+        elif text:
+            message.content["text"] = str(message.content.get("text", "")) + text
         if not self._wants_displays and _TRAINER.search(str(message.content.get("code"))):
             self._wants_displays = True
             self._ask_for_displays()
