@@ -11,13 +11,13 @@ from tests.support.metrics import fit
 from tests.support.notebooks import Kernel, Server, heard
 
 
+@pytest.mark.thorough
 def test_a_result_that_is_all_nan_is_told(start_daemon, jobs):
     daemon = start_daemon()
     with contextlib.closing(Kernel(jobs)) as kernel:
         heard(daemon, kernel)
         kernel.run("import numpy\ndef predict(rows): return numpy.full((rows, 10), numpy.nan, 'float32')")
-        # Results come over a socket of their own, which may still be joining.
-        wait_for(lambda: daemon.alerts or not kernel.run("predict(5000)"), "an alert")
+        kernel.run("predict(5000)")
         assert daemon.alert()["signature"] == "nan-predictions"
 
 
@@ -33,6 +33,7 @@ def test_a_renamed_notebook_has_its_new_name_after_a_restart(start_daemon, jobs)
         assert daemon.job(notebook.pid).name == "cats.ipynb"
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 def test_spyders_cpp_lines_are_not_said_to_be_seen(start_daemon, jobs):
     daemon = start_daemon()

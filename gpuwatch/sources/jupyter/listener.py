@@ -158,19 +158,18 @@ class Listener:
             with _Subscriber(self._connection) as main:
                 for topic in _TOPICS:
                     main.socket.subscribe(topic)
-                if self._prefix:
-                    self._narrow(main.socket, self._prefix)
+                self._narrow(main.socket)
                 try:
                     self._listen(main)
                 finally:
                     self._drop_results()
             self._stop.wait(0.1 if self._joined else 5)
 
-    def _narrow(self, socket: zmq.Socket[bytes], prefix: bytes) -> None:
-        self._prefix = prefix
-        for topic in _KERNEL_TOPICS:
-            socket.subscribe(prefix + topic)
-        socket.unsubscribe(_ANY_KERNEL)
+    def _narrow(self, socket: zmq.Socket[bytes]) -> None:
+        if self._prefix:
+            for topic in _KERNEL_TOPICS:
+                socket.subscribe(self._prefix + topic)
+            socket.unsubscribe(_ANY_KERNEL)
 
     def _ask_for_displays(self) -> None:
         if self._results and self._wants_displays:
@@ -207,11 +206,13 @@ class Listener:
             elif results and results.monitor in ready:
                 if results.has_hung_up():
                     self._drop_results()
+                else:  # only now, or a result would be lost in between
+                    self._narrow(main.socket)
             elif ready:
                 count = self._drain(main.socket)
                 self._drain_results()
                 if self._prefix and not self._results:
-                    continue  # a result would be lost while its socket waits to be opened
+                    continue  # to open it
                 self._resting = main.socket
                 self._drawing = count in _BAR_MESSAGES
                 if not self._drawing:
@@ -255,15 +256,15 @@ class Listener:
                 pieces += 1
                 continue
             pieces = pieces + 1 if frames[0].startswith(b"stream") else 0
-            self._take(socket, first, more)
+            self._take(first, more)
             first, more = frames, []
             if not (frames[0].startswith(b"stream.") and len(frames) == _FRAMES and self.hearing):
-                self._take(socket, first, more)
+                self._take(first, more)
                 first = []
-        self._take(socket, first, more)
+        self._take(first, more)
         return pieces
 
-    def _take(self, socket: zmq.Socket[bytes], frames: list[bytes], more: list[bytes]) -> None:
+    def _take(self, frames: list[bytes], more: list[bytes]) -> None:
         if not frames or (frames[0] == _DISPLAYS and not any(SIGN.encode() in each for each in frames)):
             return
         message = parse(frames, self._connection)
@@ -280,7 +281,7 @@ class Listener:
             self._wants_displays = True
             self._ask_for_displays()
         if message.type == "status" and not self._prefix and frames[0].startswith(_ANY_KERNEL):
-            self._narrow(socket, frames[0].removesuffix(b"status"))
+            self._prefix = frames[0].removesuffix(b"status")
         if message.content.get("execution_state") == "idle" and message.type == "status":
             self._drain_results()  # which belong in the cell that this ends
         self._hear(message)
