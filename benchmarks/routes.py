@@ -5,7 +5,8 @@
 A real `gpuwatch daemon` runs at its default pace, over the stand-in driver. The job is a script that prints
 what Keras 3 prints, a bar 20 times a second, and fails at a random moment. Each trial times a NaN, and then
 an out-of-memory error that ends the job. The CPU is that of the daemon and its children; `run` and the hook
-work beside the job, and `benchmarks.overhead` measures that.
+work beside the job, and `benchmarks.overhead` measures that. Failures come once the job is read at its
+steady pace, which is the slowest.
 
 To add a route, add a line to `ROUTES`: a context manager that takes `Jobs` and gives a `Subject`.
 """
@@ -38,6 +39,7 @@ from tests.support.remote import RemoteJob
 from tests.support.ways import WAYS
 
 MOST_LATENCY = 3.0
+STEADY = 7  # seconds of printing
 
 TRAIN = r"""
 import itertools, threading, time
@@ -60,7 +62,7 @@ class Subject:
 
     pid: int
     route: str  # as its Source names it
-    failures: dict[str, Callable[[], object]]  # by the kind of alert, in order; each returns at once
+    failures: dict[str, Callable[[], object]]  # by the kind of alert; each returns as its line is written
 
 
 @contextlib.contextmanager
@@ -72,9 +74,14 @@ def in_a_terminal(way, jobs):
         job.do("import tensorflow")
         job.do(TRAIN)
         out_of_memory = partial(job.die, "\n" + FAILURES["out of GPU memory"])
-        yield Subject(
-            job.pid, route, {"nan": partial(job.do, "loss = 'nan'", False), "gpu_oom": out_of_memory}
-        )
+
+        def diverge():
+            job.do("loss = 'nan'", False)
+            if way == "filter and tee":  # grep keeps a bar until its line ends, with the epoch
+                while b"loss: nan" not in (jobs.folder / "train.log").read_bytes():
+                    time.sleep(0.005)
+
+        yield Subject(job.pid, route, {"nan": diverge, "gpu_oom": out_of_memory})
 
 
 CELL = """
@@ -107,8 +114,8 @@ ROUTES |= {route: partial(printing_nothing, route) for route in ("events", "csv"
 
 def latency(daemon, pid, kind, fail):
     time.sleep(random.random())
-    began = time.monotonic()
     fail()
+    began = time.monotonic()
     while not any((alert["pid"], alert["kind"]) == (pid, kind) for alert in daemon.alerts):
         if time.monotonic() - began > 20:
             return float("inf")
@@ -123,8 +130,7 @@ def trial(daemon, start, folder, seconds):
     try:
         with start(jobs) as subject:
             daemon.job(subject.pid, lambda job: subject.route in [source.route for source in job.sources])
-            if seconds:
-                time.sleep(3)  # gpuwatch looks more often at processes that are new
+            time.sleep(STEADY)
             percent = cost(psutil.Process(daemon.process.pid), seconds)[0] if seconds else None
             return percent, {
                 kind: latency(daemon, subject.pid, kind, fail) for kind, fail in subject.failures.items()

@@ -22,7 +22,7 @@ from pydoc_data.topics import topics
 
 import psutil
 
-REQUIRED = 100  # MB/s on the Keras logs
+REQUIRED = {"Keras": 100, "file names": 50}  # MB/s, by how a log's name begins
 STEPS = 400
 LAST_WORDS = "\nResourceExhaustedError: OOM when allocating tensor with shape[64,64] by allocator GPU_0_bfc\n"
 WORDS = re.findall("[a-z]+", " ".join(topics.values()))  # Python's manual, errors and exceptions included
@@ -128,7 +128,7 @@ def main() -> int:
                 results.append(measure(path))
             (_, small), (speed, large) = results
             print(f"{name:28}{speed:6.0f}{small:18.1f}{large:18.1f}", flush=True)
-            slow = slow or (name.startswith("Keras") and speed < REQUIRED)
+            slow = slow or any(name.startswith(it) and speed < least for it, least in REQUIRED.items())
     return int(slow)
 
 
