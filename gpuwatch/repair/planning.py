@@ -11,6 +11,7 @@ from pathlib import Path
 from gpuwatch.model import GpuwatchError
 from gpuwatch.repair import installers, inventory, startup, transaction
 from gpuwatch.repair.inventory import Inventory
+from gpuwatch.system import pythons
 from gpuwatch.verify import discovery
 from gpuwatch.verify.environments.interpreter import Interpreter, inspect
 from gpuwatch.verify.environments.setup import Setup
@@ -142,7 +143,7 @@ def _can_be_a_base(python: Interpreter, old: Interpreter) -> bool:
     """Another environment, or our installer's, may be deleted and take the new one's Python with it."""
     is_32_bit = python.prefix == old.base or python.prefix.name.endswith("-32")
     is_lasting = (
-        python.base == python.prefix and not python.is_conda and python.prefix.name != "gpuwatch-python"
+        python.base == python.prefix and not python.is_conda and python.prefix.name != pythons.BUNDLED
     )
     return is_lasting and not (is_32_bit and python.windows)
 

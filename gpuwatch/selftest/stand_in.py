@@ -6,13 +6,12 @@ import contextlib
 import os
 import shutil
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
 from gpuwatch.selftest import job
 from gpuwatch.sensors.jobs import selftest_mark
-from gpuwatch.system import system
+from gpuwatch.system import pythons, system
 from gpuwatch.system.portable import kill_group
 
 NAMES = "gpuwatch_selftest_*.py"
@@ -27,7 +26,7 @@ class StandIn:
         self._log = self._folder / "train.log"
         # The mark hides it from every gpuwatch but this process's, so the user's tells and saves nothing.
         variables = {**os.environ, "GPUWATCH_PROBE": selftest_mark()}
-        command = [sys.executable.replace("pythonw.exe", "python.exe"), "-I", self.name]
+        command = [pythons.with_console(), "-I", self.name]
         with open(self._log, "wb") as log:
             streams = {"stdout": log, "stderr": log} if route == "file" else {"stdin": None}
             self._process = system.spawn(command, cwd=self._folder, env=variables, **streams)

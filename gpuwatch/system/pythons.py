@@ -10,6 +10,7 @@ _WINDOWS = sys.platform == "win32"
 
 NAMES = ("python.exe",) if _WINDOWS else ("python", "python3")
 IN_PREFIX = ("python.exe", "Scripts/python.exe") if _WINDOWS else ("bin/python", "bin/python3")
+BUNDLED = "gpuwatch-python"  # the folder of the Python that the installer brings
 # With an empty `gpuwatch.system`, the child is spared psutil and the rest of that package: 5 MiB.
 _START = """import sys
 sys.path.append(root := sys.argv.pop(1))
@@ -36,9 +37,14 @@ def default() -> str:
 
 def own() -> str:
     """Raises GpuwatchError if it is the installer's, which has no pip and which an upgrade replaces."""
-    if Path(sys.executable).parent.name == "gpuwatch-python":
+    if Path(sys.executable).parent.name == BUNDLED:
         raise GpuwatchError(
             "no Python for training was found. Start a job in yours, or name it under [verify] pythons in "
             "the settings. If you have none, install Miniforge first"
         )
+    return with_console()
+
+
+def with_console() -> str:
+    """The running Python, or for the tray on Windows its twin that has standard streams."""
     return sys.executable.replace("pythonw.exe", "python.exe")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import logging
 import stat
-import sys
 import threading
 from pathlib import Path
 from typing import Protocol
@@ -148,7 +147,7 @@ class Actions:
     def _repair(self, choice: Command) -> None:
         """In a terminal, which shows the plan, asks, and has the line to copy at the end."""
         command = [
-            sys.executable.replace("pythonw.exe", "python.exe"),
+            pythons.with_console(),
             "-m",
             "gpuwatch",
             "repair",
