@@ -1,6 +1,6 @@
 """Sets up .venv with the locked development dependencies, then runs the tests. Needs only Python and pip.
 
-Arguments go to pytest; `--all` adds the slow tests.
+Arguments go to pytest; `--all` adds the tests marked slow or thorough.
 """
 
 import os

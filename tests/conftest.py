@@ -28,13 +28,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--all", action="store_true", help="also run the tests marked slow or thorough")
 
 
 def pytest_collection_modifyitems(config, items):
     left_out = {"linux", "windows"} - {{"win32": "windows"}.get(sys.platform, sys.platform)}
     if not config.getoption("--all"):
-        left_out.add("slow")
+        left_out |= {"slow", "thorough"}
     unwanted = [item for item in items if any(mark.name in left_out for mark in item.iter_markers())]
     config.hook.pytest_deselected(items=unwanted)
     items[:] = [item for item in items if item not in unwanted]

@@ -97,6 +97,7 @@ def test_last_words_stay_red_until_opened_or_the_job_runs_well_again(jobs, start
         wait_for(lambda: daemon.status().health != "error", "red to clear")
 
 
+@pytest.mark.thorough
 def test_a_python_that_dies_importing_tensorflow(jobs, start_daemon, tmp_path):
     (tmp_path / "site" / "tensorflow").mkdir(parents=True)
     error = "libcublas.so.10.0: cannot open shared object file: No such file or directory"
@@ -199,6 +200,7 @@ def test_the_daemon_carries_nothing_heavy(jobs):
     assert (jobs.folder / "imports.log").read_text().strip() == "[]"
 
 
+@pytest.mark.thorough
 def test_a_job_that_dies_within_seconds_of_starting(jobs, start_daemon):
     daemon = start_daemon()
     life = 10 if sys.platform == "win32" else 3  # one look at a new process can take seconds under Wine
@@ -207,6 +209,7 @@ def test_a_job_that_dies_within_seconds_of_starting(jobs, start_daemon):
     assert daemon.alert()["kind"] == "gpu_oom"
 
 
+@pytest.mark.thorough
 def test_a_job_that_is_ignored_and_let_in_again_repeats_nothing(jobs, start_daemon, configure):
     daemon, job = start_daemon(), jobs.puppet()
     job.say(epochs(1, 0.9) + OOM)
@@ -246,6 +249,7 @@ def test_an_old_failure_in_stderr_is_over_if_stdout_trained_on(jobs, start_daemo
     assert daemon.alert()["kind"] == kind
 
 
+@pytest.mark.thorough
 def test_the_same_failure_again_while_gpuwatch_was_down_is_new(jobs, start_daemon):
     first, job = start_daemon(), jobs.puppet()
     job.say(epochs(1, 0.9) + OOM)

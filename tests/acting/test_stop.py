@@ -89,6 +89,7 @@ def test_the_job_saves_its_workers_go_with_it_and_the_run_says_who_stopped_it(jo
     assert (run.outcome, run.detail, daemon.alerts) == ("interrupted", "stopped with `gpuwatch stop`", [])
 
 
+@pytest.mark.thorough
 @posix
 def test_with_no_daemon_a_deaf_job_is_terminated_and_only_force_kills(jobs):
     deaf, stubborn = start(jobs, "deaf"), start(jobs, "stubborn")
@@ -118,6 +119,7 @@ def test_a_later_process_with_the_jobs_pid_is_not_hit(jobs):
     assert puppet.wait(60) != 0
 
 
+@pytest.mark.thorough
 @posix
 def test_a_loop_loses_the_run_that_diverges_and_finishes_the_next(jobs, home, start_daemon):
     settings_edit.change(home.config, {"act": {"stop_on": ["nan"]}})
@@ -155,6 +157,7 @@ def test_a_loop_that_was_typed_at_a_prompt_goes_on_too(jobs, start_daemon):
         os.close(keyboard)
 
 
+@pytest.mark.thorough
 def test_a_cell_is_interrupted_and_its_variables_survive(jobs, start_daemon):
     daemon, kernel = start_daemon(), notebooks.Kernel(jobs)
     try:

@@ -55,6 +55,7 @@ def test_a_stall_and_the_command_name_the_line_and_no_value(jobs, configure, sta
     assert "a value" not in whole and "abcdef" not in whole
 
 
+@pytest.mark.thorough
 def test_a_question_that_no_output_shows_is_no_stall(jobs, configure, start_daemon, readable):
     configure("stall_seconds = 1\n")
     daemon, command = start_daemon(), [sys.executable, jobs.script("train.py", STEPS + "input()\n")]
@@ -63,6 +64,7 @@ def test_a_question_that_no_output_shows_is_no_stall(jobs, configure, start_daem
     assert daemon.alerts == []
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 def test_waiting_for_a_program_that_is_at_work_is_no_stall(jobs, configure, start_daemon):
     configure("stall_seconds = 1\n")
@@ -97,6 +99,7 @@ def test_any_dump_gives_frames_or_none(dump):
     assert all(type(each.line) is int for each in stacks.frames_in(dump, 1))
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 @pytest.mark.parametrize(
     ("scope", "runs", "leave"), [("1", True, "daemon"), ("1", False, 7), ("0", True, None)]

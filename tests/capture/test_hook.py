@@ -129,6 +129,7 @@ def test_it_is_armed_once(jobs, hooked):
     assert start(jobs, hooked, "print(str(sys.meta_path).count('GpuwatchHook'))")[2] == "1\n"
 
 
+@pytest.mark.thorough
 def test_its_spool_keeps_the_start_and_the_end_and_does_not_grow(jobs, hooked):
     code = """
         import tensorflow

@@ -78,6 +78,7 @@ def test_what_a_log_held_before_is_not_this_runs(tmp_path, jobs):
     assert kinds() == ["nan"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("routes", [["file"], ["file", "run"]])
 def test_with_a_daemon_only_the_daemon_tells(tmp_path, jobs, start_daemon, own_lines, routes):
     daemon, job = start_daemon(), RemoteJob(tmp_path)
@@ -97,6 +98,7 @@ def test_with_a_daemon_only_the_daemon_tells(tmp_path, jobs, start_daemon, own_l
     assert ([kind for kind in kinds() if kind in ("nan", "gpu_oom")], own_lines()) == (["gpu_oom", "nan"], [])
 
 
+@pytest.mark.thorough
 def test_a_daemon_may_start_and_stop_in_the_middle(tmp_path, jobs, start_daemon, own_lines):
     job = RemoteJob(tmp_path)
     run = jobs.start([*RUN, *job.command], log="out")
@@ -112,6 +114,7 @@ def test_a_daemon_may_start_and_stop_in_the_middle(tmp_path, jobs, start_daemon,
     assert (daemon.alerts, len(own_lines()), kinds()) == ([], 2, ["gpu_oom", "nan"])
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 def test_each_job_of_a_script_answers_for_its_own_output_only(tmp_path, jobs, start_daemon):
     first, second, quiet = (RemoteJob(tmp_path, name) for name in ("first.py", "second.py", "quiet.py"))
@@ -130,6 +133,7 @@ def test_each_job_of_a_script_answers_for_its_own_output_only(tmp_path, jobs, st
     assert kinds().count("nan") == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 @pytest.mark.parametrize("on_gpu", [False, True])
 def test_a_job_at_work_on_the_gpu_has_not_fallen_back(tmp_path, jobs, driver, on_gpu):
@@ -179,6 +183,7 @@ def test_a_script_is_not_blamed_for_the_crash_of_its_job(tmp_path, jobs):
     assert [outcome for outcome, _ in runs()] == ["crashed"]
 
 
+@pytest.mark.thorough
 def test_a_daemon_that_stops_leaves_the_same_run_to_be_ended(tmp_path, jobs, start_daemon, own_lines):
     daemon, job = start_daemon(), RemoteJob(tmp_path)
     run = jobs.start([*RUN, *job.command], log="out")
@@ -191,6 +196,7 @@ def test_a_daemon_that_stops_leaves_the_same_run_to_be_ended(tmp_path, jobs, sta
     assert (run.wait(), runs()) == (0, [("finished", 0)])
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 @pytest.mark.parametrize("amid_a_write", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_what_is_told_while_the_daemon_is_frozen_is_not_told_again(
@@ -230,6 +236,7 @@ def test_a_frozen_daemon_is_waited_for_only_once(home, monkeypatch):
     wait_for(daemon.answers)
 
 
+@pytest.mark.thorough
 def test_with_no_daemon_this_is_on_purpose_still_holds(tmp_path, home, jobs, driver, start_daemon):
     jobs.script("train.py", f"print({CUINIT + TRAINING!r})")
     daemon, command = start_daemon(), [*RUN, sys.executable, "train.py"]

@@ -83,6 +83,7 @@ def test_the_hook_shows_a_job_whose_output_an_editor_takes(tmp_path, jobs, start
     assert daemon.job(daemon.alert()["pid"], lambda job: job.sources).visibility == "partly"
 
 
+@pytest.mark.thorough
 @linux
 def test_the_hook_catches_an_import_that_fails(tmp_path, jobs, start_daemon):
     venv = Venv(tmp_path / "env")

@@ -132,6 +132,7 @@ def test_a_port_and_a_path_of_its_own(other, sshd, home):
     assert [(each.name, each.port) for each in servers.load(home)] == [("Big box", sshd.port)]
 
 
+@pytest.mark.thorough
 def test_a_link_that_falls_silent_is_unreachable_and_comes_back(other, sshd, home, here, monkeypatch):
     other.install()
     servers.save(home, [Server("lab", "lab", ssh_config=str(sshd.config))])

@@ -57,6 +57,7 @@ def test_a_job_that_is_known_to_ignore_the_interrupt_is_not_waited_for():
     assert steps(job) == ["interrupted", "terminated"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("force", "status", "detail"),
     [

@@ -51,6 +51,7 @@ def test_harmless_lines_raise_nothing():
     ] == []
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "prefix", ["[rank0]: ", "worker-1  | ", "(Trainer pid=412) ", "[1,0]<stderr>:", "0: "]
 )

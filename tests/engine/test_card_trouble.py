@@ -97,6 +97,7 @@ def nvml_children(daemon):
     return found
 
 
+@pytest.mark.thorough
 def test_a_fault_and_the_error_and_crash_that_it_causes_are_one_alert(driver, jobs, start_daemon, train):
     daemon = start_daemon()
     job = train(daemon)
@@ -111,6 +112,7 @@ def test_a_fault_and_the_error_and_crash_that_it_causes_are_one_alert(driver, jo
     assert told(daemon, jobs) == ["gpu_fault"]
 
 
+@pytest.mark.thorough
 def test_asleep_the_driver_is_closed_and_never_called_until_a_job_needs_it(
     driver, jobs, start_daemon, configure
 ):

@@ -42,6 +42,7 @@ def outlive(jobs, start_daemon, home, tmp_path):
     return play
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("after", "kind", "outcome"),
     [

@@ -69,6 +69,7 @@ def test_each_cell_of_a_notebook_is_a_run(start_daemon, server, home):
     assert b"s3cret" not in kept + repr(daemon.alerts).encode()
 
 
+@pytest.mark.thorough
 def test_spyder(start_daemon, kernels, tmp_path):
     daemon, kernel = start_daemon(), kernels("spyder")
     heard(daemon, kernel)
@@ -80,6 +81,7 @@ def test_spyder(start_daemon, kernels, tmp_path):
     assert (daemon.alert()["kind"], daemon.alert()["job"]) == ("gpu_oom", "train.py")
 
 
+@pytest.mark.thorough
 def test_vs_code_names_the_notebook_and_restarts_without_a_word(start_daemon, kernels):
     daemon, kernel = start_daemon(), kernels("vscode")
     heard(daemon, kernel)
@@ -93,6 +95,7 @@ def test_vs_code_names_the_notebook_and_restarts_without_a_word(start_daemon, ke
     assert daemon.alert()["kind"] == "nan"
 
 
+@pytest.mark.thorough
 def test_a_first_cell_that_cannot_import_tensorflow(start_daemon, kernels, tmp_path):
     package = tmp_path / "site-packages" / "tensorflow"
     package.mkdir(parents=True)
@@ -107,6 +110,7 @@ def test_a_first_cell_that_cannot_import_tensorflow(start_daemon, kernels, tmp_p
     assert daemon.status().jobs == ()
 
 
+@pytest.mark.thorough
 def test_a_cell_that_began_before_gpuwatch(start_daemon, kernels, configure, tmp_path):
     configure("[notify]\nlong_cell_seconds = 0.1")
     kernel = kernels()
@@ -120,6 +124,7 @@ def test_a_cell_that_began_before_gpuwatch(start_daemon, kernels, configure, tmp
     assert "epoch 4, loss 0.25" in alert["cause"]
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 def test_a_script_run_from_a_cell(start_daemon, kernels, jobs):
     daemon, kernel = start_daemon(), kernels()
@@ -129,6 +134,7 @@ def test_a_script_run_from_a_cell(start_daemon, kernels, jobs):
     assert (daemon.alert()["kind"], daemon.alert()["pid"]) == ("nan", kernel.pid)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "place",
     [

@@ -26,6 +26,7 @@ def is_visible(job):
     return job.visibility == "visible"
 
 
+@pytest.mark.thorough
 def test_a_log_that_hangs_then_raises_hides_its_own_job_and_loses_nothing(faults, jobs, start_daemon, home):
     faults.set("patience", "1")
     stuck, other = jobs.puppet("stuck.py", log="far.log"), jobs.puppet("other.py", log="near.log")

@@ -35,6 +35,7 @@ def test_commands_flags_settings_and_signatures():
     assert sorted(listed("192f89b.txt") - interface()) == []
 
 
+@pytest.mark.thorough
 @pytest.mark.usefixtures("ssh")
 def test_json_fields_metrics_and_routes(tmp_path, configure, driver, jobs, start_daemon):
     assert lost(listed("192f89b-output.txt"), survey(tmp_path, configure, driver, jobs, start_daemon)) == []

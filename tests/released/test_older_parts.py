@@ -14,6 +14,7 @@ from tests.support.other_host import NAN, OtherHost, status_of
 pytestmark = pytest.mark.linux
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("older", ["host", "tray"])
 def test_the_stream_with_the_release_at_one_end(
     older, release, ssh, tmp_path, tmp_path_factory, monkeypatch, start_daemon, request

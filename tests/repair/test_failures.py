@@ -53,6 +53,7 @@ def have_ended(processes):
     return wait_for(lambda: not any(map(runs, processes)), "every process to end")
 
 
+@pytest.mark.thorough
 @linux
 def test_no_network(old, index, repair, unchanged):
     index.close()
@@ -119,6 +120,7 @@ def test_ctrl_c(held, unchanged, tmp_path):
     assert have_ended(children)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [pytest.param([], marks=slow), ["--in-place"]], ids=["new", "in place"])
 def test_a_kill(held, unchanged, options):
     process, children = held(*options)

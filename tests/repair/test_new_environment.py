@@ -35,6 +35,7 @@ def versions(python):
     return {each.name: each.version for each in inspect(Path(python)).packages()}
 
 
+@pytest.mark.thorough
 def test_a_new_python_opens_its_libraries_with_nothing_activated(old, index, repair):
     index.wheels.update([wheel("tqdm", "4.1"), wheel("tqdm", "4.2")])
     unpack(old.site, wheel("tqdm", "4.1"))

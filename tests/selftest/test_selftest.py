@@ -105,6 +105,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "part", ["found", "file", pytest.param("console", marks=pytest.mark.windows), "exit_status"]
 )

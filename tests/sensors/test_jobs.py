@@ -44,6 +44,19 @@ def test_a_python_becomes_a_job_when_it_loads_tensorflow_and_stops_being_one_as_
     wait_for(lambda: not look())
 
 
+def test_a_jobs_figures_are_read_when_they_are_asked_for(jobs, look):
+    job = jobs.puppet()
+    later = time.time() + 100
+    (before,) = look.finder.look(later)
+    job.do("kept = b'x' * 2**26")
+    look.finder.renew()
+    (after,) = look.finder.look(later + 0.1)
+    assert after.memory - before.memory > 2**25
+    job.kill()
+    job.wait()
+    assert look.finder.look(later + 5) == []
+
+
 @pytest.mark.parametrize(("package", "held"), [("tensorflow", 1), ("torch", 1), ("jax", 1), ("numpy", 0)])
 def test_a_new_python_is_held_if_it_could_import_a_framework(tmp_path, package, held):
     (tmp_path / "env" / "Lib" / "site-packages" / package).mkdir(parents=True)

@@ -3,6 +3,7 @@
 import math
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -78,6 +79,16 @@ def test_an_earlier_run_in_an_appended_file_is_not_this_jobs(jobs, follow, tmp_p
     assert lines([*reader.first, *reader.read()]) == ["epoch 1 - loss: 0.5"]
 
 
+def test_nor_is_one_that_the_shell_ran_before_it_became_this_job(jobs, follow, tmp_path):
+    writer = LossWriter(jobs, "csv", "ab", "training.log")
+    writer.write(b"epoch,loss\n0,1\n1,nan\n")
+    time.sleep(0.2)
+    reader = follow(writer, executed=time.time())
+    writer.write(b"0,0.5\n")
+    assert lines([*reader.first, *reader.read()]) == ["epoch 1 - loss: 0.5"]
+
+
+@pytest.mark.thorough
 def test_a_second_fit_that_appends_does_not_repeat_the_first(jobs, follow):
     writer = LossWriter(jobs, "csv", "ab", "training.log")
     reader = follow(writer)
@@ -111,6 +122,7 @@ def test_data_files_are_left_alone(jobs, follow, tmp_path):
     assert [os.path.basename(each.path) for each in reader.files.values()] == ["predictions.csv"]
 
 
+@pytest.mark.thorough
 @both
 def test_each_fit_of_a_sweep_is_judged_by_its_own_file(jobs, start_daemon, route):
     daemon, writer = start_daemon(), LossWriter(jobs, route)

@@ -1,6 +1,7 @@
 """The tmux and screen routes, on real sessions."""
 
 import contextlib
+import time
 
 import pytest
 
@@ -31,9 +32,9 @@ def session(jobs, program):
 
 
 class Following:
-    def __init__(self, program, job):
+    def __init__(self, program, job, **options):
         self.route, self.text = ROUTES[program](), ""
-        target = Target(system.describe(job.pid))
+        target = Target(system.describe(job.pid), **options)
         self.route.hold(target)
         self.route.discover(target)
 
@@ -50,8 +51,8 @@ class Following:
 def follow(program):
     with contextlib.ExitStack() as routes:
 
-        def start(job):
-            following = Following(program, job)
+        def start(job, **options):
+            following = Following(program, job, **options)
             routes.callback(following.route.close)
             return following
 
@@ -61,6 +62,15 @@ def follow(program):
 @pytest.fixture
 def job(tmp_path):
     return RemoteJob(tmp_path)
+
+
+def test_a_panes_shell_that_becomes_the_job_does_not_give_it_the_runs_before(jobs, program, job, follow):
+    with Session(jobs, program, ["bash", "-c", f"echo 'loss: nan'; exec {job.line}"]) as session:
+        job.say("first\n")
+        session.expect("first")
+        following = follow(job, executed=time.time())
+        job.say("second\n")
+        assert "nan" not in following.until("second")
 
 
 def test_it_reads_the_jobs_own_lines_whole_and_once(session, program, job, follow):

@@ -102,6 +102,7 @@ def only_what_jobs_print(configure):
     configure('[detect]\nmute = ["cpu_fallback", "ended"]')
 
 
+@pytest.mark.thorough
 def test_a_run_is_recorded_across_a_kill_with_no_secret(driver, jobs, home, start_daemon):
     first, script = Heard(jobs), jobs.script("train.py", LOAD + OBEY)
     job = jobs.start([sys.executable, script, "--token", "s3cret"], "log", cls=Puppet, stdin=subprocess.PIPE)

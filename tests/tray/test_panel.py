@@ -27,6 +27,7 @@ def tray(desktop, jobs):
     return tray
 
 
+@pytest.mark.thorough
 def test_the_panel_shows_each_state_and_the_load(desktop, tray):
     for health in ("idle", "warning", "error", "no_gpu", "training"):
         tray.show(replace(TRAINING, health=health))
@@ -104,6 +105,7 @@ def test_each_button_belongs_to_its_own_notification(desktop, tray):
     assert tray.commands == [Command("verify", "first"), Command("snooze", "second")]
 
 
+@pytest.mark.thorough
 def test_it_waits_for_a_late_panel_and_survives_a_restart(desktop, jobs):
     desktop.stop_panel()
     impatient = "from gpuwatch.tray import app; app._PANEL_PATIENCE_SECONDS = -1; "

@@ -92,6 +92,7 @@ def test_an_alert_and_its_buttons(desktop, driver, jobs, programs, tmp_path):
     assert "/PIL/" not in Path(f"/proc/{tray.pid}/maps").read_text()
 
 
+@pytest.mark.thorough
 def test_the_menus_switches_and_a_second_gpuwatch(desktop, jobs, programs, home):
     tray = jobs.start(GPUWATCH, stdout=subprocess.DEVNULL)
     desktop.click("Send a test notification")

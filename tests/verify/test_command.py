@@ -62,6 +62,7 @@ def test_with_no_tensorflow_anywhere_no_environment_is_blamed(runnable, driver, 
     assert "pip install" in result["fix"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "kind", ["missing", "folder", "text", pytest.param("program", marks=pytest.mark.linux)]
 )
@@ -84,6 +85,7 @@ def test_a_script_named_by_mistake_is_not_run(tmp_path):
     assert not script.with_suffix(".ran").exists()
 
 
+@pytest.mark.thorough
 def test_the_likeliest_is_run_as_its_job_runs(runnable, jobs, verify, monkeypatch):
     runnable.importable("import os; raise ImportError('saw ' + os.environ.get('TF_XLA_FLAGS', 'nothing'))")
     monkeypatch.setenv("TF_XLA_FLAGS", "the job's")
@@ -153,6 +155,7 @@ def test_the_probe_needs_only_python_3_6_and_its_framework(path):
     } - {"__future__"}
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 @pytest.mark.parametrize(
     ("fault", "said", "fix"),
@@ -170,6 +173,7 @@ def test_a_broken_driver_is_told_from_a_broken_install(runnable, cuda, verify, f
     assert result.statuses("driver", "packages", "import") == ["pass"] * 3
 
 
+@pytest.mark.thorough
 @pytest.mark.linux
 def test_a_filled_card_gets_no_context_unless_forced(runnable, driver, cuda, jobs, verify):
     seen = runnable.prefix / "seen"

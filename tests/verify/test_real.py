@@ -36,6 +36,7 @@ def test_the_latest_computes_on_two_cards(tensorflow_python, driver, second_cpu,
     assert "tf.distribute.HierarchicalCopyAllReduce()" in result.check("multi_gpu")["fix"]
 
 
+@pytest.mark.thorough
 @linux
 @pytest.mark.parametrize("name", ["1.13.1", pytest.param("latest", marks=slow)])
 def test_wrong_numbers_fail_each_comparison(name, request, driver, second_cpu, verify):

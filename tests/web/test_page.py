@@ -41,6 +41,7 @@ def save_run(home, run=RUN, alert=ALERT, cards=1):
         history.save_alert(alert)
 
 
+@pytest.mark.thorough
 def test_a_real_job_full_of_html_through_a_real_daemon(page, driver, start_daemon, address, jobs, home):
     daemon, name = start_daemon(), "<img src=x onerror=alert(1)>.py"
     job = jobs.puppet(name)
@@ -96,6 +97,7 @@ def test_text_stays_text_in_every_view(page, engine, address, home):
         assert "\u202e" not in page.content()
 
 
+@pytest.mark.thorough
 def test_the_chart_its_gaps_and_its_crosshair_by_keyboard(page, engine, address, home):
     save_run(home)
     page.goto(address.url())
@@ -203,6 +205,7 @@ def test_what_cannot_be_seen_never_looks_healthy(page, engine, address):
         see(page, text)
 
 
+@pytest.mark.thorough
 def test_a_hidden_page_asks_nothing_and_a_lost_server_is_said(stepped_page, engine, home):
     page, engine.shown, asked = stepped_page, TRAINING, []
     with dashboard.served(home) as address:
@@ -220,6 +223,7 @@ def test_a_hidden_page_asks_nothing_and_a_lost_server_is_said(stepped_page, engi
     assert page.locator(".gpu, .job, .live").count() == 0
 
 
+@pytest.mark.thorough
 def test_without_the_token_it_says_where_to_get_one(page, engine, address):
     engine.shown = TRAINING
     page.goto(f"http://127.0.0.1:{address.port}/")

@@ -18,6 +18,7 @@ def column(page, selector):
     return page.locator(f".sheet tbody {selector}").all_text_contents()
 
 
+@pytest.mark.thorough
 def test_one_screen_gives_the_best_and_what_became_of_the_others(page, engine, address, home):
     save_sweep(home.history, time.time() - 3600)
     engine.shown = Status(alerts=(replace(ALERT, kind="sweep", severity="info", sweep="night"),))

@@ -21,6 +21,7 @@ RUN = Run("r", "train.py", START, START + 3 * DAY, 41, START, "finished", loss=1
 NOW = replace(TRAINING, time=0)
 
 
+@pytest.mark.thorough
 def test_the_headline(page, engine, address):
     busy = replace(JOB, busy=True)
     unloaded = Status(driver=Driver("no_driver", "The driver is not loaded."), jobs=(busy,) * 3)
@@ -39,6 +40,7 @@ def test_the_headline(page, engine, address):
         assert "cannot see" not in page.locator("main").text_content()
 
 
+@pytest.mark.thorough
 def test_a_row_dates_each_alert_and_shows_its_result_on_a_phone(page, engine, address, home):
     with History(home.history) as history:
         history.save_run(replace(RUN, name="a_very_long_name_" * 6, trouble=("nan",)))
@@ -52,6 +54,7 @@ def test_a_row_dates_each_alert_and_shows_its_result_on_a_phone(page, engine, ad
         assert box["width"] > 60 and box["x"] + box["width"] <= 360, part
 
 
+@pytest.mark.thorough
 def test_five_runs_at_once_leave_the_list_on_the_screen(page, engine, address, home):
     now = time.time()
     jobs = tuple(replace(JOB, pid=pid, started=now - 7200, busy=True) for pid in range(50, 55))
@@ -66,6 +69,7 @@ def test_five_runs_at_once_leave_the_list_on_the_screen(page, engine, address, h
     assert first["y"] + first["height"] <= 768
 
 
+@pytest.mark.thorough
 def test_on_purpose_is_shown_and_undone_through_a_real_daemon(page, start_daemon, address, home):
     with History(home.history) as history:
         history.save_alert(
@@ -83,6 +87,7 @@ def test_on_purpose_is_shown_and_undone_through_a_real_daemon(page, start_daemon
     assert daemon.status().on_purpose == ()
 
 
+@pytest.mark.thorough
 def test_the_history_opens_while_a_frozen_daemon_is_still_being_asked(page, start_daemon, address, home):
     with History(home.history) as history:
         history.save_run(replace(RUN, started=time.time() - 60, seen=time.time()))
@@ -98,6 +103,7 @@ def test_the_history_opens_while_a_frozen_daemon_is_still_being_asked(page, star
         daemon.process.send_signal(signal.SIGCONT)
 
 
+@pytest.mark.thorough
 def test_a_job_that_dies_while_gpuwatch_is_down_has_ended(page, address, home):
     with dashboard.staged(home) as engine:
         with History(home.history) as history:

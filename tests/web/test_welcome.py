@@ -34,6 +34,7 @@ def fill(page, label, text):
     page.get_by_label(label).blur()
 
 
+@pytest.mark.thorough
 def test_the_card_and_each_environment_with_verify(page, engine, address):
     found = (
         Environment("/envs/tf/bin/python", "tf", versions={"tensorflow": "2.10.1"}),
@@ -57,6 +58,7 @@ def test_the_selftest_runs_from_the_page(page, engine, address):
     see(page, "There is no desktop here", ".check")
 
 
+@pytest.mark.thorough
 def test_settings_are_saved_and_the_rest_of_the_file_is_kept(page, engine, address, home, tmp_path):
     home.config.write_text(MINE)
     page.goto(address.url(page="settings"))
@@ -84,6 +86,7 @@ def test_settings_are_saved_and_the_rest_of_the_file_is_kept(page, engine, addre
     see(page, "not valid TOML", ".notice.error")
 
 
+@pytest.mark.thorough
 def test_the_phone_gets_nothing_until_the_user_agrees(page, engine, address, home, jobs):
     def messages():
         with urllib.request.urlopen(f"http://{ntfy.address}/{topic}/json?poll=1") as answer:
@@ -107,6 +110,7 @@ def test_the_phone_gets_nothing_until_the_user_agrees(page, engine, address, hom
     assert settings.load(home.config).notify.urls == (f"ntfy://{ntfy.address}/{topic}",)
 
 
+@pytest.mark.thorough
 def test_a_server_that_refuses_is_not_saved_and_a_saved_url_stays_secret(home, request):
     request.addfinalizer((web := Web()).close)
     home.config.write_text(before := f"[notify]\nurls = ['{web.url()}', 'no scheme s3cret']\n")

@@ -1,0 +1,79 @@
+"""A steady job's routine lines may wait for the census. Nothing else may, and nothing is lost."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpuwatch.model import Metric, Output
+from gpuwatch.sources.jupyter.transcript import Mark
+from gpuwatch.workers.batch import Batch
+
+
+def keras(step, loss="0.5123"):
+    bar = f"\x1b[32m{'━' * step}\x1b[0m\x1b[37m{'━' * (20 - step)}\x1b[0m"
+    return Output("out", f"\b\b\r{step:2}/20 {bar} 3s 50ms/step - loss: {loss}".encode())
+
+
+def tqdm(step):
+    return Output("out", f"\r{5 * step:3}%|{'█' * step}▌{' ' * (20 - step)}| {step}/20 [00:01, 9it/s]".encode())
+
+
+@pytest.fixture
+def posted():
+    return []
+
+
+@pytest.fixture
+def batch(posted):
+    return Batch(posted.append)
+
+
+@pytest.mark.parametrize("bar", [keras, tqdm])
+def test_a_moving_bar_waits_and_comes_as_one_piece(batch, posted, bar):
+    assert [batch.offer(bar(step), step) for step in range(1, 5)] == [False, True, True, True]
+    assert posted == []
+    batch.flush()
+    assert posted == [Output("out", b"".join(bar(step).data for step in range(2, 5)))]
+
+
+@pytest.mark.parametrize(
+    "news",
+    [
+        keras(3, "nan"),
+        keras(3, "inf"),
+        Output("out", b"\nKilled\n"),
+        Output("out", "\n显存不足\n".encode()),
+        Output("out", keras(3).data, gap=True),
+        Output("out", b"", metrics=(Metric("loss", 1.0),)),
+        Mark(event="ended", time=3.0),
+    ],
+)
+def test_news_never_waits_and_does_not_overtake(batch, posted, news):
+    batch.offer(keras(1), 1)
+    batch.offer(keras(2), 2)
+    assert not batch.offer(news, 3)
+    assert posted == [keras(2)]
+
+
+def test_a_nan_is_news_every_time_and_an_old_error_is_news_again(batch):
+    assert not any(batch.offer(keras(step, "nan"), step) for step in range(5))
+    assert not any(batch.offer(Output("out", b"MemoryError\n"), time) for time in (10, 40))
+
+
+def test_it_does_not_wait_for_a_census_that_never_comes(batch, posted):
+    kept = [batch.offer(keras(step), step) for step in range(1, 10)]
+    assert kept.index(False, 1) == 7
+    assert len(posted) == 1
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from([b"1\n", b"x 2\r", b"nan", b""]))))
+def test_every_byte_arrives_in_its_order(pieces):
+    heard = []
+    batch = Batch(heard.append)
+    for time, piece in enumerate(pieces):
+        if not batch.offer(Output(*piece), time):
+            heard.append(Output(*piece))
+    batch.flush()
+    assert [(each.stream, byte) for each in heard for byte in each.data] == [
+        (stream, byte) for stream, data in pieces for byte in data
+    ]
