@@ -4,7 +4,8 @@
     tests/support/windows-python -m benchmarks.console_latency    under Wine
 
 Each trial is a new job in a new console, watched by a real daemon with the default settings and the stand-in
-driver. Where nvitop can be imported, it runs beside it, refreshing once a second.
+driver. Where nvitop can be imported, it runs beside it, refreshing once a second. Under Wine the daemon also
+runs `tests/support/wine_repairs.py`, which costs far more than gpuwatch. That time is taken off.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import json
 import os
 import random
 import statistics
+import struct
 import sys
 import tempfile
 import time
@@ -63,7 +65,12 @@ def command_of(process: psutil.Process) -> list[str]:
         return []
 
 
+def repairs_seconds() -> float:
+    return struct.unpack("d", Path(os.environ["GPUWATCH_HOME"], "repairs").read_bytes())[0]
+
+
 def cost_of(daemon: Daemon, jobs: Jobs, job: ConsoleJob, seconds: float) -> str:
+    time.sleep(10)  # past the search for environments that a first job starts
     children = psutil.Process(daemon.process.pid).children(recursive=True)
     [reader] = [each.pid for each in children if str(job.pid) in command_of(each)]
     groups = {"reader": [reader], "all of gpuwatch": [daemon.process.pid, *(each.pid for each in children)]}
@@ -80,17 +87,18 @@ def cost_of(daemon: Daemon, jobs: Jobs, job: ConsoleJob, seconds: float) -> str:
 
     def share(name: str, after: dict[int, float]) -> str:
         used = sum(seconds - before[name][pid] for pid, seconds in after.items())
+        used -= repairs * (name == "all of gpuwatch")
         return f"{name} {100 * used / took:.2f}%" if after else f"{name} ended early"
 
-    before, began = clocks(), time.monotonic()
+    before, began, repairs = clocks(), time.monotonic(), -repairs_seconds()
     job.do(f"""
         for step in range({int(10 * seconds)}):
             print({BAR!r}.format(step, 0.5), end="", flush=True)
             time.sleep(0.1)
     """)
-    took = time.monotonic() - began
+    took, repairs = time.monotonic() - began, repairs + repairs_seconds()
     shares = ", ".join(share(name, after) for name, after in clocks().items())
-    return f"of a core under a moving bar: {shares}"
+    return f"of a core under a moving bar: {shares}; Wine's repairs {100 * repairs / took:.2f}%"
 
 
 def main() -> int:
@@ -106,7 +114,10 @@ def main() -> int:
         (folder / "config.toml").write_text(f"[watch]\nonly = {json.dumps([str(folder / '*')])}\n")
         driver = nvml.Driver(folder / "nvml", nvml.build(folder))
         os.environ.update(driver.variables, GPUWATCH_HOME=name, PYTHONPATH=str(ROOT))
+        (folder / "repairs").write_bytes(struct.pack("d", 0))
+        os.environ["WINE_REPAIRS_CLOCK"] = str(folder / "repairs")
         daemon = Daemon(Home.at(folder))
+        del os.environ["WINE_REPAIRS_CLOCK"]
         try:
             for rows in (9001, 30):
                 results = [

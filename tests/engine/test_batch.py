@@ -15,7 +15,9 @@ def keras(step, loss="0.5123"):
 
 
 def tqdm(step):
-    return Output("out", f"\r{5 * step:3}%|{'█' * step}▌{' ' * (20 - step)}| {step}/20 [00:01, 9it/s]".encode())
+    return Output(
+        "out", f"\r{5 * step:3}%|{'█' * step}▌{' ' * (20 - step)}| {step}/20 [00:01, 9it/s]".encode()
+    )
 
 
 @pytest.fixture

@@ -5,11 +5,32 @@ Three calls that real Windows has are missing, and get stand-ins that follow the
 Each module is repaired as it is imported, so that a Python that needs neither starts no slower.
 """
 
+import os
 import sys
 import time
 from importlib.machinery import PathFinder
 
 _cpu = {}
+
+
+def _counted(repair):
+    """For a benchmark, which names a file: adds the call's CPU seconds to the double in it."""
+    if not (path := os.environ.get("WINE_REPAIRS_CLOCK")):
+        return repair
+    import ctypes
+    import mmap
+
+    with open(path, "r+b") as file:
+        clock = ctypes.c_double.from_buffer(mmap.mmap(file.fileno(), 0))
+
+    def counted(*arguments):
+        began = time.thread_time()
+        answer = repair(*arguments)
+        spent = time.thread_time() - began
+        clock.value += spent
+        return answer
+
+    return counted
 
 
 def _cpu_seconds(pid, started):
@@ -39,7 +60,7 @@ def _repair_times(module):
             return *found[:2], _cpu_seconds(pid_of(handle), found[0])
         return found and (*found[:2], 0.0)
 
-    module._times = repaired
+    module._times = _counted(repaired)
 
 
 def _repair_psutil(module):
@@ -72,6 +93,7 @@ def _add_native_calls(native):
         return times[0].value, pid_of(handle)
 
     @ctypes.WINFUNCTYPE(LONG, HANDLE, DWORD, ULONG, ULONG, LPVOID)
+    @_counted
     def next_process(previous, access, attributes, flags, out):
         """A handle to the process that was born next after the given one, as the kernel's list has them."""
         after = born(previous) if previous else (0, 0)
@@ -107,14 +129,13 @@ def _add_native_calls(native):
 
     def command_line(pid, address):
         """Only the kernel could read it in a process that is closed to us, so a test leaves it in a file."""
-        import os
-
         with open(os.path.join(os.environ["GPUWATCH_HOME"], f"command-{pid}"), "rb") as file:
             text = file.read()
         string = structure(length=USHORT, room=USHORT, text=LPVOID)
         return bytes(string(len(text), len(text), address + sizeof(string))) + text
 
     @ctypes.WINFUNCTYPE(LONG, HANDLE, ctypes.c_int, LPVOID, ULONG, LPVOID)
+    @_counted
     def query_process(process, kind, buffer, room, needed):
         try:
             answer = {51: handle_table, 60: command_line}[kind](pid_of(process), buffer)
