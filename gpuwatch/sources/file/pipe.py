@@ -7,29 +7,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuwatch.model import Output, Source
-from gpuwatch.sources.base import Route, Target
+from gpuwatch.sources.base import Target
 from gpuwatch.sources.file import buffering, pipeline
-from gpuwatch.sources.file.tail import LEEWAY, FileTail, Tails
+from gpuwatch.sources.file.tail import FileTail, TailingRoute, Tails
 from gpuwatch.system import system
 
 _SEARCHES = 3  # a shell starts the job before the rest of its pipeline
 
 
-class PipeRoute(Route):
+class PipeRoute(TailingRoute):
     def __init__(self) -> None:
         self._ends: list[str | None] = []
         self._searches = 0
         self._filters: list[pipeline.Filter] = []
         self._tails = Tails("pipe")  # by the filter's pid: one of its files says as much as all of them
         self._whole: set[int] = set()  # the standard streams that reach a file unfiltered
-
-    @property
-    def leeway(self) -> float:
-        return LEEWAY
-
-    @property
-    def skipped(self) -> bool:
-        return self._tails.skipped
 
     def hold(self, target: Target) -> None:
         self.discover(target)
@@ -69,6 +61,3 @@ class PipeRoute(Route):
 
     def sources(self) -> tuple[Source, ...]:
         return self._tails.sources(whole=self._whole >= {1, 2})
-
-    def close(self) -> None:
-        self._tails.close()

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from gpuwatch.model import Output, Source
 from gpuwatch.sources import listing
-from gpuwatch.sources.base import Route, Target
+from gpuwatch.sources.base import Target
 from gpuwatch.sources.file import buffering, rotation
-from gpuwatch.sources.file.tail import LEEWAY, FileTail, Tails
+from gpuwatch.sources.file.tail import FileTail, TailingRoute, Tails
 from gpuwatch.sources.spool.run import start_in
 from gpuwatch.system import system
 from gpuwatch.system.base import LOG_SUFFIXES, OpenFile
@@ -33,7 +33,7 @@ def _is_log(file: OpenFile) -> bool:
     return suffix in LOG_SUFFIXES and not (len(stem) == 6 and stem.isdigit() and stem.startswith("0"))
 
 
-class FileRoute(Route):
+class FileRoute(TailingRoute):
     def __init__(self) -> None:
         self._tails = Tails("file")  # by identity
         self._standard: set[int] = set()  # the trainer's descriptors that are being followed
@@ -41,14 +41,6 @@ class FileRoute(Route):
         self._turn = 0
         self._eager_until = 0.0
         self._rotated: deque[tuple[tuple[int, int], float]] = deque(maxlen=100)  # read to their ends
-
-    @property
-    def leeway(self) -> float:
-        return LEEWAY
-
-    @property
-    def skipped(self) -> bool:
-        return self._tails.skipped
 
     def hold(self, target: Target) -> None:
         self._follow(system.standard_files(target.process.pid), target)
@@ -128,6 +120,3 @@ class FileRoute(Route):
 
     def sources(self) -> tuple[Source, ...]:
         return self._tails.sources(whole=self._standard >= {1, 2})
-
-    def close(self) -> None:
-        self._tails.close()

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from gpuwatch import encoding
 from gpuwatch.model import Output, Source
-from gpuwatch.sources.base import Target
+from gpuwatch.sources.base import Route, Target
 from gpuwatch.sources.file import boundary, buffering
 from gpuwatch.system import system
 from gpuwatch.system.base import FileState, OpenFile
 
 PIECE = 64 * 2**10
-LEEWAY = 1.25  # as in Route, for an alert in 2 s
 HEAD, TAIL = 2**20, 4 * 2**20  # what is read of a long log on attaching
 _FURTHEST_BEHIND = 64 * 2**20
 _LONGEST_POLL = 3.0  # seconds, after which only the last `_END` of what is left is read
@@ -193,3 +192,18 @@ class Tails:
     def close(self) -> None:
         for tail in (*self.followed.values(), *self._retired):
             tail.close()
+
+
+class TailingRoute(Route):
+    _tails: Tails
+
+    @property
+    def leeway(self) -> float:
+        return 1.25  # for an alert in 2 s
+
+    @property
+    def skipped(self) -> bool:
+        return self._tails.skipped
+
+    def close(self) -> None:
+        self._tails.close()

@@ -1,5 +1,6 @@
 // A run's loss, GPU load, memory and temperature over one time axis, with its alerts and a crosshair.
 
+import { CrosshairElement } from "./crosshair.js";
 import { h, patch, s } from "./dom.js";
 import * as f from "./format.js";
 import { to } from "./link.js";
@@ -9,24 +10,12 @@ import { nearest, panelsOf, pathOf, pointAt } from "./series.js";
 const [LEFT, RIGHT, TOP, HEAD, BELOW, AXIS] = [52, 14, 26, 30, 8, 24];
 const HELP = "Hover, or focus the chart and use ← →. Page Up and Page Down jump between alerts.";
 
-class RunChart extends HTMLElement {
+class RunChart extends CrosshairElement {
   at = null; // the crosshair's time
 
   connectedCallback() {
-    this.tabIndex = 0;
-    this.setAttribute("role", "group");
     this.setAttribute("aria-label", `Loss, GPU load, memory and temperature over time. ${HELP}`);
-    this.onpointermove = this.onpointerdown = (event) => this.point(event);
-    this.onpointerleave = () => this.matches(":focus") || this.move(null);
-    this.onblur = () => this.move(null);
-    this.onkeydown = (event) => this.press(event);
-    this.resizing = new ResizeObserver(() => this.clientWidth !== this.width && this.draw());
-    this.resizing.observe(this);
-    this.draw();
-  }
-
-  disconnectedCallback() {
-    this.resizing.disconnect();
+    super.connectedCallback();
   }
 
   takeFrom(other) {

@@ -1,5 +1,6 @@
 // Curves by epoch or step, over one scale. A line is {label, tone, points: [[position, value]], best}.
 
+import { CrosshairElement } from "./crosshair.js";
 import { h, patch, s } from "./dom.js";
 import * as f from "./format.js";
 import { lossScale, nearest, pathOf } from "./series.js";
@@ -18,26 +19,12 @@ function counts(first, last, most) {
   return Array.from({ length: Math.floor(last / step) - start + 1 }, (_, at) => (start + at) * step);
 }
 
-class CurvePlot extends HTMLElement {
+class CurvePlot extends CrosshairElement {
   at = null; // the index of the crosshair's position
 
-  connectedCallback() {
-    this.tabIndex = 0;
-    this.setAttribute("role", "group");
-    this.onpointermove = this.onpointerdown = (event) => {
-      const x = event.clientX - this.getBoundingClientRect().left;
-      this.move(nearest(this.stops.map(this.x), x));
-    };
-    this.onpointerleave = () => this.matches(":focus") || this.move(null);
-    this.onblur = () => this.move(null);
-    this.onkeydown = (event) => this.press(event);
-    this.resizing = new ResizeObserver(() => this.clientWidth !== this.width && this.draw());
-    this.resizing.observe(this);
-    this.draw();
-  }
-
-  disconnectedCallback() {
-    this.resizing.disconnect();
+  point(event) {
+    const x = event.clientX - this.getBoundingClientRect().left;
+    this.move(nearest(this.stops.map(this.x), x));
   }
 
   takeFrom({ given }) {
