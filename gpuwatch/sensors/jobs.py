@@ -136,7 +136,7 @@ class JobFinder:
             if entry.due > now:
                 continue
             size = system.address_space(pid) if entry.resting else None
-            if size and (entry.framework or size == entry.usage.address_space):
+            if size and ((entry.owner or entry).framework or size == entry.usage.address_space):
                 entry.due = self._next_look(now)
             else:
                 self._check(pid, entry, now)
@@ -277,7 +277,7 @@ class JobFinder:
         elif entry.process or entry.is_shell or usage.name in _SHELLS:
             unread = entry.wanted and entry.libraries_read_at != usage.address_space
             entry.due = self._next_look(now)
-            entry.resting = bool(entry.framework) or not (entry.owner or entry.is_kernel or unread)
+            entry.resting = bool(trainer.framework) or not (entry.owner or entry.is_kernel or unread)
         else:
             self._soon.pop(pid, None)
 

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
-
 from gpuwatch.system import system
 
 SETTLING = 3.0  # seconds in which a new process may still replace its program, or its owner
 _LIST_EVERY = 120.0
 _MOST_PROBED = 200  # more new pids than this are cheaper to find in the list
-
-# The pids of brief programs that gpuwatch starts again and again. Each is passed over once.
-own_clients: deque[int] = deque(maxlen=16)
 
 
 class Newcomers:
@@ -40,9 +35,6 @@ class Newcomers:
             pids, first = self._list.pids(), not self._known
             taken, gone = pids - self._known, self._known - pids
             self._known, self._listed = pids, now
-        for pid in taken.intersection(own_clients.copy()):
-            own_clients.remove(pid)
-            taken.remove(pid)
         again = {pid for pid, when in self._again.items() if not now < when <= now + SETTLING}
         if not taken and not again:
             return set(), gone

@@ -55,7 +55,7 @@ class Census:
         self._loaded = _stamp(self._path)
         self._last: dict[tuple[object, ...], JobSnapshot] = {}
         self._found: list[JobSnapshot] = []
-        self._reported = self._settings_read = -math.inf
+        self._renewed = self._settings_read = -math.inf
         self._interval = settings.watch.gpu_seconds
         self._stopping = threading.Event()
 
@@ -84,8 +84,9 @@ class Census:
 
     def _look(self) -> None:
         interval = self._interval * (1 if self._found else _QUIET)
-        due = time.monotonic() - self._reported >= interval - _PACE
+        due = time.monotonic() - self._renewed >= interval - _PACE
         if due:
+            self._renewed = time.monotonic()
             self._finder.renew()
         before, self._found = self._found, self._finder.look(time.time())
         if self._found is before and not due:
@@ -93,7 +94,7 @@ class Census:
         now = {(each.process.key, each.framework): each for each in self._found}
         if due or now.keys() != self._last.keys():
             dead = [each for key, each in self._last.items() if key not in now and _is_dead(each)]
-            self._last, self._reported = dict(now.items()), time.monotonic()
+            self._last = dict(now.items())
             machine = self._machine.read(self._interval) if now or dead or self.jobs_in_wsl else Machine()
             self._on_jobs(list(now.values()), dead, machine)
         if time.monotonic() - self._settings_read >= min(self._interval, _SETTINGS_PACE):
