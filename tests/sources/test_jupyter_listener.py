@@ -1,5 +1,6 @@
 """The listener against a publisher of the test's own, which Jupyter's own library signs for."""
 
+import hmac
 import queue
 import threading
 
@@ -68,6 +69,21 @@ def test_only_what_is_signed_with_the_kernels_key_is_heard(kernel):
     wait_for(lambda: not kernel.listener.hearing)
     kernel.send("ours")
     assert (kernel.next(), kernel.listener.hearing) == ("ours", True)
+
+
+def test_a_byte_that_is_not_utf8_takes_no_other_text_with_it(kernel):
+    wait_for(lambda: kernel.listener.hearing)
+    first, second, third = (frames(text) for text in ("1 ", "caf? ", "loss: nan"))
+    second[-1] = second[-1].replace(b"?", b"\xe9")  # as ipykernel sends a file name's surrogate
+    second[2] = hmac.digest(KEY, b"".join(second[3:]), "sha256").hex().encode()
+    kernel.send("status", b"error")
+    assert kernel.next() == "status"  # it rests now, and then takes the three together
+    for each in (first, second, third):
+        kernel.socket.send_multipart(each)
+    heard = ""
+    while not heard.endswith("nan"):
+        heard += kernel.next()
+    assert heard == "1 caf\ufffd loss: nan"
 
 
 def test_pictures_are_not_even_sent(kernel):

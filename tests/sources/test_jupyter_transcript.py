@@ -111,6 +111,11 @@ def test_a_result_is_read_only_if_it_is_all_nan(code, result, read):
     assert b"".join(told(Message("execute_input", 1, {"code": code}, request_id="a"), shown)[1:]) == read
 
 
+def test_a_result_that_comes_over_both_sockets_is_read_once():
+    shown = Message("execute_result", 2, {"data": {"text/plain": "array([[nan], [nan]])"}}, request_id="a")
+    assert told(status("busy", 1), shown, shown)[1:] == [b"[[nan], [nan]]\n"]
+
+
 def test_joining_in_the_middle_of_a_cell():
     assert told(printed("x", request_time=4)) == [("began", 4), b"x"]
 

@@ -70,7 +70,8 @@ def _goes_on(frames: list[bytes], first: list[bytes]) -> bool:
 
 def _joined_text(contents: list[bytes]) -> str | None:
     try:
-        return "".join([each["text"] for each in json.loads(b"[%b]" % b",".join(contents))])
+        pieces = json.loads(f"[{b','.join(contents).decode(errors='replace')}]")
+        return "".join([each["text"] for each in pieces])
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
 

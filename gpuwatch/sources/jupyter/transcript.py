@@ -92,7 +92,7 @@ class Transcript:
         self._table = TrainerTable(STREAM)
         self._looking_back: str | None = None  # the last cell whose output is not news
         self._foreign: str | None = None  # the last cell that is not Python
-        self._about_nan: str | None = None  # the last cell whose source speaks of NaN, and so expects it
+        self._about_nan: str | None = None  # the last cell whose source or result has spoken of NaN
 
     def lose_track(self, now: float) -> list[Output]:
         self._in_step = False
@@ -122,6 +122,7 @@ class Transcript:
             outputs += self._text(f"subshell {name}" if message.subshell else name, text)
         elif message.type == "execute_result" and message.request_id != self._about_nan:
             if text := nan_array(content.get("data")):
+                self._about_nan = message.request_id  # both of the listener's sockets can bring it
                 outputs.append(Output(f"{STREAM}:result", text.encode(), gap=True, time=message.time))
         elif message.type.endswith("display_data") and isinstance(shown := content.get("data"), dict):
             outputs += self._table.read(str(shown.get("text/html")), message.time)
