@@ -104,7 +104,7 @@ class Engine:
             Outlets(home, None if read_only else self._history, self.submit),
             Verifier(self.inbox),
         )
-        self._followers = Followers(home, self.inbox, settings.watch.poll_seconds, only_run)
+        self._followers = Followers(home, self.inbox, settings, only_run)
         self._stopper, self._inhibitor = Stopper(self.inbox), SleepInhibitor(self.inbox)
         readings = Sender(self.inbox)
         self._gpus = GpuSensor(lambda it: readings.send(events.CardsRead(it)), settings.watch.gpu_seconds)
@@ -296,7 +296,7 @@ class Engine:
                 self._inhibitor.want(wanted)
             case events.Configure(settings):
                 self._gpus.interval = settings.watch.gpu_seconds
-                self._followers.configure(settings.watch.poll_seconds)
+                self._followers.configure(settings)
                 self._outlets.configure(settings)
             case events.Forward(command):
                 self.forward(command)

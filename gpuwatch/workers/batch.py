@@ -1,6 +1,6 @@
-"""Gathers a steady job's routine output, so that the loop wakes for it once a census and not at every poll.
+"""Gathers the redraws of a job's bar, so that the loop wakes for them once a census and not at every poll.
 
-A line is routine if it has the words of one that the job has just printed. It can then raise nothing new.
+Output waits only if it ends no line, has no NaN, and has the words of what the job has just drawn.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ _MOST_BYTES, _MOST_LINES = 32 * 2**10, 256
 _LONGEST_WAIT, _RECENT = 6.0, 15.0  # seconds
 # What changes as a bar advances. The last are the bytes of its blocks, and leave one of any other letter's.
 _NOT_WORDS = f"{string.digits}{string.punctuation} \b".encode() + bytes([*range(0x80, 0xC0), 0xE2])
-_NOT_FINITE = re.compile(rb"(?i)nan|inf(?!o)")
+_NOT_FINITE = re.compile(rb"(?i)nan|inf")
 
 
 class Batch:
@@ -27,7 +27,7 @@ class Batch:
         self._post, self._lock = post, threading.Lock()
         self._held: list[Output] = []
         self._since = 0.0
-        self._seen: dict[bytes, float] = {}  # when each healthy line's words were last printed
+        self._seen: dict[bytes, float] = {}  # when each redraw's words were last printed
 
     def offer(self, output: Output, now: float) -> bool:
         """True if it is kept. If not, all before it has been posted, and it is the caller's to send."""
@@ -54,7 +54,7 @@ class Batch:
         if not is_text or len(output.data) > _MOST_BYTES or len(self._seen) > _MOST_LINES:
             self._seen = {}
             return False
-        routine = True
+        routine = b"\n" not in output.data
         for words in set(output.data.translate(None, _NOT_WORDS).splitlines()) - {b""}:
             known = words in self._seen and now - self._seen[words] < _RECENT
             if known or not _NOT_FINITE.search(words):

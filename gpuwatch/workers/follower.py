@@ -46,7 +46,7 @@ class Follower:
         self, process: ProcessId, target: Target, routes: Sequence[Route], inbox: Inbox, interval: float
     ) -> None:
         self.target, self.interval = target, interval
-        self.confirmed = self.ended = False
+        self.confirmed = self.ended = self.batching = False
         self._process, self._routes = process, list(routes)
         self._inbox, self._sender = inbox, Sender(inbox)
         self.batch = Batch(lambda output: inbox.post(Printed(process, output)))
@@ -147,8 +147,8 @@ class Follower:
         sizes: list[int] = []
         self._in_use = []
         self._sender.rested()
-        steady = self._fruitful >= _STEADY_POLLS and not last
-        if not steady:
+        batching = self.batching and self._fruitful >= _STEADY_POLLS and not last
+        if not batching:
             self.batch.flush()
 
         def read(route: Route) -> None:
@@ -159,7 +159,7 @@ class Follower:
                 if self._stopping:
                     return
                 sizes.append(len(output.data))
-                if not (steady and self.batch.offer(output, time.monotonic())):
+                if not (batching and self.batch.offer(output, time.monotonic())):
                     self._sender.send_output(self._process, output)
                 self._call = object()
             if found := route.sources():

@@ -12,6 +12,7 @@ from gpuwatch.model import Job, Machine
 from gpuwatch.paths import Home
 from gpuwatch.sensors.interpreters import steering
 from gpuwatch.sensors.jobs import JobSnapshot
+from gpuwatch.settings import Settings
 from gpuwatch.sources.base import Target
 from gpuwatch.sources.jupyter.connection import is_kernel
 from gpuwatch.sources.routes import routes
@@ -28,17 +29,17 @@ class _Followed:
 
 
 class Followers:
-    def __init__(self, home: Home, inbox: Inbox, interval: float, only_run: str | None = None) -> None:
+    def __init__(self, home: Home, inbox: Inbox, settings: Settings, only_run: str | None = None) -> None:
         self._home, self._inbox, self._sender = home, inbox, Sender(inbox)
-        self._interval, self._only_run = interval, only_run
+        self._settings, self._only_run = settings, only_run
         self._followed: dict[tuple[int, float], _Followed] = {}
         self._since = 0.0 if only_run else time.time()  # a run starts its command before its engine
 
-    def configure(self, interval: float) -> None:
-        self._interval = interval
+    def configure(self, settings: Settings) -> None:
+        self._settings = settings
         self._since = time.time()  # a job that only these settings let in has a past, too
         for each in self._all():
-            each.follower.interval = interval
+            each.follower.interval = settings.watch.poll_seconds
 
     def count(self, snapshots: Sequence[JobSnapshot], dead: Sequence[JobSnapshot], machine: Machine) -> None:
         """On the census's thread. Its event goes first, so that the Monitor knows of whom the rest are."""
@@ -61,6 +62,7 @@ class Followers:
         for each, snapshot in living:
             follower = each.follower
             follower.target = replace(follower.target, process=snapshot.process, workers=snapshot.workers)
+            follower.batching = not self._settings.signatures  # the user's own may turn on a bar's numbers
             follower.start()
             if snapshot.framework and not follower.confirmed:
                 follower.confirm()
@@ -79,7 +81,8 @@ class Followers:
             notebook=is_kernel(process),
         )
         target = Target(process, snapshot.workers, process.started < self._since, executed=snapshot.executed)
-        follower = Follower(job.process, target, routes(self._home), self._inbox, self._interval)
+        interval = self._settings.watch.poll_seconds
+        follower = Follower(job.process, target, routes(self._home), self._inbox, interval)
         self._followed[process.key] = _Followed(follower, job)
         return self._followed[process.key]
 

@@ -1,12 +1,19 @@
-"""A steady job's routine lines may wait for the census. Nothing else may, and nothing is lost."""
+"""The redraws of a steady job's bar may wait for the census. Nothing else may, and nothing is lost."""
+
+import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuwatch.model import Metric, Output
+from gpuwatch import settings
+from gpuwatch.model import Machine, Metric, Output
+from gpuwatch.sensors.jobs import JobFinder
 from gpuwatch.sources.jupyter.transcript import Mark
 from gpuwatch.workers.batch import Batch
+from gpuwatch.workers.inbox import Inbox
+from gpuwatch.workers.jobs import Followers
 
 
 def keras(step, loss="0.5123"):
@@ -43,6 +50,7 @@ def test_a_moving_bar_waits_and_comes_as_one_piece(batch, posted, bar):
     [
         keras(3, "nan"),
         keras(3, "inf"),
+        Output("out", keras(3).data + b"\n"),  # its numbers end an epoch
         Output("out", b"\nKilled\n"),
         Output("out", "\n显存不足\n".encode()),
         Output("out", keras(3).data, gap=True),
@@ -57,9 +65,13 @@ def test_news_never_waits_and_does_not_overtake(batch, posted, news):
     assert posted == [keras(2)]
 
 
-def test_a_nan_is_news_every_time_and_an_old_error_is_news_again(batch):
-    assert not any(batch.offer(keras(step, "nan"), step) for step in range(5))
-    assert not any(batch.offer(Output("out", b"MemoryError\n"), time) for time in (10, 40))
+@pytest.mark.parametrize("loss", ["nan", "NaN", "-inf", "inf, obj_loss: 0.1"])
+def test_a_nan_is_news_every_time(batch, loss):
+    assert not any(batch.offer(keras(step, loss), step) for step in range(5))
+
+
+def test_an_old_error_is_news_again(batch):
+    assert not any(batch.offer(Output("out", b"\rMemoryError"), now) for now in (10, 40))
 
 
 def test_it_does_not_wait_for_a_census_that_never_comes(batch, posted):
@@ -68,12 +80,25 @@ def test_it_does_not_wait_for_a_census_that_never_comes(batch, posted):
     assert len(posted) == 1
 
 
+def test_nothing_waits_once_the_user_has_a_signature(home, jobs):
+    jobs.puppet()
+    plain = settings.load(home.config)
+    found, followers = JobFinder(plain.watch).look(time.time()), Followers(home, Inbox(), plain)
+    batching = []
+    for each in (plain, replace(plain, signatures=({"id": "huge", "pattern": r"loss: \d{4}"},))):
+        followers.configure(each)
+        followers.count(found, [], Machine())
+        batching += [it.follower.batching for it in followers._all()]
+    followers.stop()
+    assert batching == [True, False]
+
+
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from([b"1\n", b"x 2\r", b"nan", b""]))))
 def test_every_byte_arrives_in_its_order(pieces):
     heard = []
     batch = Batch(heard.append)
-    for time, piece in enumerate(pieces):
-        if not batch.offer(Output(*piece), time):
+    for now, piece in enumerate(pieces):
+        if not batch.offer(Output(*piece), now):
             heard.append(Output(*piece))
     batch.flush()
     assert [(each.stream, byte) for each in heard for byte in each.data] == [
