@@ -40,6 +40,7 @@ pace = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: tim
 model.fit(x, x.sum(axis=1) + np.random.normal(size=6400), epochs=10**6, callbacks=[pace])
 """
 SETTLING = 8  # seconds; gpuwatch looks more often at processes that are new
+SERVER_SETTLING = 60  # and for this long at a Python that may yet import a framework, as Jupyter's server is
 
 
 class Bench:
@@ -168,6 +169,7 @@ def notebook(bench):
 
 def each_route(bench):
     print(f"Each route, {bench.seconds / 4:g} s: % of a core, and the share of nvitop's")
+    shares = []
     with bench.beside_monitors() as programs:
         for name, begin in routes.ROUTES.items():
             with bench.group("route") as jobs, begin(jobs) as subject:
@@ -175,11 +177,13 @@ def each_route(bench):
                 wait_for(
                     lambda: [each for each in bench.status().jobs if each.progress], f"{name} to be read"
                 )
-                time.sleep(SETTLING)
+                time.sleep(SERVER_SETTLING if name == "jupyter" else SETTLING)
                 found = costs(programs, bench.seconds / 4)
             ours = found["gpuwatch"].cpu
-            print(f"  {name:<16}{ours:6.2f}{ours / found['nvitop'].cpu:6.0%}", flush=True)
+            shares.append(ours / found["nvitop"].cpu)
+            print(f"  {name:<16}{ours:6.2f}{shares[-1]:6.0%}", flush=True)
             wait_for(lambda: not bench.status().jobs, "the job to go")
+    bench.check("at most 0.3 of nvitop's CPU by every route", max(shares) <= 0.3)
 
 
 def laptop(bench):

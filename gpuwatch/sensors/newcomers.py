@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 from gpuwatch.system import system
 
 SETTLING = 3.0  # seconds in which a new process may still replace its program, or its owner
 _LIST_EVERY = 120.0
 _MOST_PROBED = 200  # more new pids than this are cheaper to find in the list
+
+# The pids of the brief programs that gpuwatch has started since the last look, which need no probing.
+own_clients: deque[int] = deque(maxlen=16)
 
 
 class Newcomers:
@@ -27,9 +32,11 @@ class Newcomers:
     def since_last(self, now: float) -> tuple[set[int], set[int]]:
         """The user's new pids, and now and then those that are gone."""
         before, self._last_pid = self._last_pid, system.last_pid()
+        own = own_clients.copy()
+        own_clients.clear()  # by a later look, their pids may be others'
         recent = 0 <= now - self._listed < _LIST_EVERY
         if recent and before and self._last_pid and 0 <= self._last_pid - before <= _MOST_PROBED:
-            taken = set(range(before + 1, self._last_pid + 1))
+            taken = set(range(before + 1, self._last_pid + 1)).difference(own)
             gone, first = set[int](), False
         else:
             pids, first = self._list.pids(), not self._known

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from gpuwatch.sensors.newcomers import SETTLING, Newcomers
+from gpuwatch.sensors.newcomers import SETTLING, Newcomers, own_clients
 from gpuwatch.system import system
 from tests.support.basics import need, wait_for
 
@@ -79,3 +79,12 @@ def test_starting_a_program_ends_the_wait():
         waiting.start()
         subprocess.run([sys.executable, "-S", "-c", ""], check=True)
         wait_for(lambda: not waiting.is_alive())
+
+
+@pytest.mark.linux
+def test_gpuwatchs_own_client_is_passed_over_and_its_pid_is_not_for_long(only_born):
+    newcomers = only_born(os.getpid())
+    own_clients.append(os.getpid())
+    assert newcomers.since_last(time.time())[0] == set()
+    own_clients.append(os.getpid())  # and a look that does not meet it goes by
+    assert only_born(os.getpid()).since_last(time.time())[0] == {os.getpid()}

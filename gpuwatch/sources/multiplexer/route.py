@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from gpuwatch.model import Output, Source
+from gpuwatch.sensors.newcomers import own_clients
 from gpuwatch.sources.base import Route, Target
 from gpuwatch.sources.console.screen import ScreenFollower
 from gpuwatch.sources.console.start import Circumstances
@@ -46,6 +47,7 @@ def ask(command: Sequence[str], **options: Any) -> bytes | None:
         client = system.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **options)
     except OSError:
         return None
+    own_clients.append(client.pid)
     with client:
         try:
             output = client.communicate(timeout=PATIENCE_SECONDS)[0]
