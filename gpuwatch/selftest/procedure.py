@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 # Seconds that each wait may take. Those about the job come one after another, and the last two beside them.
 LIMITS = {"start": 3.0, "found": 6.0, "file": 3.0, "console": 3.0, "exit_status": 3.0}
-LIMITS |= {"driver": 13.0, "notification": 13.0}
+LIMITS |= {"driver": 13.0, "notification": 16.0}
 _CLEARING_SECONDS = 2.0
 ROUTES = ("file", "console") if portable.HAS_CONSOLES else ("file",)
 

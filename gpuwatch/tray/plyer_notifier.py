@@ -49,27 +49,31 @@ def _show(notification: Notification) -> bool:
         body = markup(body).replace("\\", "\\\\")
         title, body = (f" {each}" if each.startswith("-") else each for each in (title, body))
     try:
-        child = system.spawn(
-            [sys.executable, "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            cwd=Path(__file__).parents[2],
-        )
-    except OSError as error:
-        log.warning("cannot start plyer: %s", error)
+        status, complaint = _run_child(json.dumps([title, body]).encode())
+    except (OSError, subprocess.TimeoutExpired) as error:
+        log.warning("cannot run plyer: %s", error)
         return False
-    with child:
-        try:
-            complaint = child.communicate(json.dumps([title, body]).encode(), _LONGEST_SECONDS)[1]
-        except subprocess.TimeoutExpired:
-            child.kill()
-            return False
     # On Linux plyer drops notify-send's exit status, which leaves only what it says.
-    if child.returncode or (complaint and by_notify_send):
+    if status or (complaint and by_notify_send):
         log.info("plyer showed nothing: %s", complaint.decode(errors="replace").strip()[-300:])
         return False
     return True
+
+
+def _run_child(order: bytes) -> tuple[int, bytes]:
+    """Its exit status and standard error. A pipe would be held open by a bus or a desktop that it starts."""
+    import tempfile
+
+    command, root = [sys.executable, "-m", __name__], Path(__file__).parents[2]
+    with tempfile.TemporaryFile() as said:
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": said}
+        with system.spawn(command, cwd=root, **streams) as child:
+            try:
+                child.communicate(order, _LONGEST_SECONDS)
+            finally:
+                child.kill()
+        said.seek(0)
+        return child.returncode, said.read()
 
 
 def _main() -> None:

@@ -1,6 +1,7 @@
 """The real tray on a real panel and notification daemon, with a scripted engine behind it."""
 
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -171,6 +172,16 @@ def test_a_panel_with_only_xembed_gets_an_icon_too(desktop, jobs, programs, monk
     assert f"alert={ALERT.id}" in unquote(programs.opened()[1].read_text())
     tray.process.stdin.close()
     assert tray.process.wait(60) == 0
+
+
+def test_plyer_does_not_wait_for_what_its_child_leaves_running(monkeypatch, tmp_path):
+    (fake := tmp_path / "notify-send").write_text(f"#!/bin/sh\nsleep 600 &\necho $! > {tmp_path}/pid\n")
+    fake.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    try:
+        assert PlyerNotifier().show(Notification("title", "cause"))
+    finally:
+        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
 
 
 def test_plyer_keeps_the_text_and_admits_failure(desktop, monkeypatch, tmp_path):
