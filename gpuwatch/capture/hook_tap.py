@@ -76,7 +76,8 @@ class Tap:
             return
         self._waiting.append(text[-SPOOL_BYTES:].encode("utf-8", "replace"))
         # An exception from a signal handler can leave the lock held for good.
-        if self._blocked and time.monotonic() - self._blocked > _STUCK_SECONDS:
+        blocked = self._blocked  # read once, since the holder sets it to 0
+        if blocked and time.monotonic() - blocked > _STUCK_SECONDS and self._busy.locked():
             self._busy, self._blocked = _thread.allocate_lock(), 0.0
         busy = self._busy
         # Never waits: the holder, which may be this very thread under a signal handler, writes it instead.

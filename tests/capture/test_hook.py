@@ -143,6 +143,25 @@ def test_its_spool_keeps_the_start_and_the_end_and_does_not_grow(jobs, hooked):
     assert copied(pid).endswith("x\nlast\n")
 
 
+def test_a_writer_that_goes_on_in_the_midst_of_a_check_keeps_its_lock(monkeypatch):
+    written = []
+    tap = hook_tap.Tap(lambda pid: types.SimpleNamespace(write=written.append, created=math.inf))
+    tap._busy.acquire()  # as another thread does while it writes
+    tap._copy("first")
+
+    def goes_on():
+        tap._blocked = 0.0
+        return now
+
+    now = tap._blocked
+    monkeypatch.setattr(hook_tap, "time", types.SimpleNamespace(monotonic=goes_on))
+    tap._copy("second")
+    assert written == []
+    tap._busy.release()
+    tap._copy("third")
+    assert written == [b"first", b"second", b"third"]
+
+
 def test_lines_from_many_threads_all_arrive(jobs, hooked):
     code = """
         import tensorflow, threading

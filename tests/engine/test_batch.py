@@ -83,7 +83,9 @@ def test_it_does_not_wait_for_a_census_that_never_comes(batch, posted):
 def test_nothing_waits_once_the_user_has_a_signature(home, jobs):
     jobs.puppet()
     plain = settings.load(home.config)
-    found, followers = JobFinder(plain.watch).look(time.time()), Followers(home, Inbox(), plain)
+    inbox = Inbox()
+    inbox.closed = True  # no loop takes its events
+    found, followers = JobFinder(plain.watch).look(time.time()), Followers(home, inbox, plain)
     batching = []
     for each in (plain, replace(plain, signatures=({"id": "huge", "pattern": r"loss: \d{4}"},))):
         followers.configure(each)
