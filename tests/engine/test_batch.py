@@ -53,6 +53,8 @@ def test_a_moving_bar_waits_and_comes_as_one_piece(batch, posted, bar):
         Output("out", keras(3).data + b"\n"),  # its numbers end an epoch
         Output("out", b"\nKilled\n"),
         Output("out", "\n显存不足\n".encode()),
+        Output("out", b"\rKilled"),  # news by its words alone
+        Output("out", "\r显存不足".encode()),
         Output("out", keras(3).data, gap=True),
         Output("out", b"", metrics=(Metric("loss", 1.0),)),
         Mark(event="ended", time=3.0),
