@@ -76,7 +76,8 @@ def each_is_told_once(tray, folder, began, last_epoch):
                 told.setdefault(word, time.time())
         return len(told) == 2
 
-    wait_for(both, "the fallback and the NaN", 300)
+    wait_for(lambda: both() or (folder / "diverged").exists(), "the job itself to diverge", 300)
+    wait_for(both, "the fallback and the NaN")
     late = told["NaN"] - (folder / "diverged").stat().st_mtime
     print(f"fallback: {told['CPU'] - began:.1f} s after the start; NaN: {late:.2f} s after it was printed")
     last_epoch()
