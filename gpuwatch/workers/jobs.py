@@ -39,7 +39,11 @@ class Followers:
         self._settings = settings
         self._since = time.time()  # a job that only these settings let in has a past, too
         for each in self._all():
-            each.follower.interval = settings.watch.poll_seconds
+            self._tune(each.follower)
+
+    def _tune(self, follower: Follower) -> None:
+        follower.interval = self._settings.watch.poll_seconds
+        follower.batching = not self._settings.signatures  # the user's own may turn on a bar's numbers
 
     def count(self, snapshots: Sequence[JobSnapshot], dead: Sequence[JobSnapshot], machine: Machine) -> None:
         """On the census's thread. Its event goes first, so that the Monitor knows of whom the rest are."""
@@ -62,7 +66,6 @@ class Followers:
         for each, snapshot in living:
             follower = each.follower
             follower.target = replace(follower.target, process=snapshot.process, workers=snapshot.workers)
-            follower.batching = not self._settings.signatures  # the user's own may turn on a bar's numbers
             follower.start()
             if snapshot.framework and not follower.confirmed:
                 follower.confirm()
@@ -84,6 +87,7 @@ class Followers:
         interval = self._settings.watch.poll_seconds
         follower = Follower(job.process, target, routes(self._home), self._inbox, interval)
         self._followed[process.key] = _Followed(follower, job)
+        self._tune(follower)  # once it is listed, so that it misses no change of the settings
         return self._followed[process.key]
 
     @staticmethod

@@ -88,11 +88,10 @@ def test_nothing_waits_once_the_user_has_a_signature(home, jobs):
     inbox = Inbox()
     inbox.closed = True  # no loop takes its events
     found, followers = JobFinder(plain.watch).look(time.time()), Followers(home, inbox, plain)
-    batching = []
-    for each in (plain, replace(plain, signatures=({"id": "huge", "pattern": r"loss: \d{4}"},))):
-        followers.configure(each)
-        followers.count(found, [], Machine())
-        batching += [it.follower.batching for it in followers._all()]
+    followers.count(found, [], Machine())
+    batching = [it.follower.batching for it in followers._all()]
+    followers.configure(replace(plain, signatures=({"id": "huge", "pattern": r"loss: \d{4}"},)))
+    batching += [it.follower.batching for it in followers._all()]  # with no census in between
     followers.stop()
     assert batching == [True, False]
 
