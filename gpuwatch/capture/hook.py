@@ -62,20 +62,16 @@ def find_python(name: str) -> str:
 
 def _ask(python: str) -> _Site:
     try:
-        child = system.spawn([python, "-B", "-c", _QUESTION], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        done = system.run([python, "-B", "-c", _QUESTION], _ANSWER_SECONDS)
     except OSError as error:
         raise GpuwatchError(f"cannot run {python}: {error.strerror}") from None
-    try:
-        output, errors = child.communicate(timeout=_ANSWER_SECONDS)
     except subprocess.TimeoutExpired:
-        child.kill()
-        child.wait()
         raise GpuwatchError(f"{python} did not answer within {_ANSWER_SECONDS} s") from None
     try:
-        answer = output.partition(b"\n" + _MARK.encode())[2].splitlines()[0]
+        answer = done.stdout.partition(b"\n" + _MARK.encode())[2].splitlines()[0]
         (major, minor), *folders = json.loads(answer)
     except (IndexError, TypeError, ValueError):
-        reason = errors.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
         raise GpuwatchError(f"{python} is not a working Python" + (f": {reason}" if reason else "")) from None
     return _Site((major, minor), tuple(Path(each) for each in folders if each))
 

@@ -61,17 +61,11 @@ def names_in(output: bytes) -> list[str]:
 
 
 def running(program: Sequence[str]) -> list[str]:
-    command = [*program, "--list", "--running", "--quiet"]
-    with (
-        contextlib.suppress(OSError),
-        system.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child,
-    ):
-        try:
-            output = child.communicate(timeout=20)[0]
-            return [] if child.returncode else names_in(output)  # older ones fail when none is running
-        except subprocess.TimeoutExpired:
-            child.kill()
-    return []
+    try:
+        done = system.run([*program, "--list", "--running", "--quiet"], 20, stderr=subprocess.DEVNULL)
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return [] if done.returncode else names_in(done.stdout)  # older ones fail when none is running
 
 
 def idle_timeout() -> float | None:

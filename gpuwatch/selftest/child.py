@@ -18,12 +18,10 @@ _ADVICE = "Run `gpuwatch selftest` in a terminal to see why."
 
 def run_in_child() -> Result:
     command = [sys.executable, "-m", "gpuwatch", "selftest", "--json"]
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "cwd": Path(__file__).parents[2]}
-    with system.spawn(command, **options) as child:
-        try:
-            return from_data(Result, json.loads(child.communicate(timeout=_LONGEST_SECONDS)[0]))
-        except subprocess.TimeoutExpired:
-            child.kill()
-            raise GpuwatchError(f"It did not finish. {_ADVICE}") from None
-        except ValueError:
-            raise GpuwatchError(f"It gave no result. {_ADVICE}") from None
+    try:
+        done = system.run(command, _LONGEST_SECONDS, stderr=subprocess.DEVNULL, cwd=Path(__file__).parents[2])
+        return from_data(Result, json.loads(done.stdout))
+    except subprocess.TimeoutExpired:
+        raise GpuwatchError(f"It did not finish. {_ADVICE}") from None
+    except ValueError:
+        raise GpuwatchError(f"It gave no result. {_ADVICE}") from None

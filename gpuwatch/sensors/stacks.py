@@ -70,19 +70,14 @@ def _of_process(pid: int, cwd: str | None) -> Stack:
     variables = os.environ | {"PATH": os.pathsep.join([sys.base_prefix, os.environ.get("PATH", "")])}
     for _ in range(_TRIES):
         try:
-            pipe = subprocess.PIPE
-            with system.spawn(command, stdout=pipe, stderr=pipe, env=variables) as child:
-                try:
-                    dump, complaint = child.communicate(timeout=_PATIENCE)
-                finally:
-                    child.kill()
+            done = system.run(command, _PATIENCE, env=variables)
         except subprocess.TimeoutExpired:
             return Stack(time.time(), error=f"py-spy did not answer within {_PATIENCE:.0f} s.")
         except OSError as error:
             return Stack(time.time(), error=f"py-spy cannot be started: {error.strerror}.")
-        if frames := frames_in(dump, pid):
+        if frames := frames_in(done.stdout, pid):
             return Stack(time.time(), _with_code(frames, cwd or ""))
-    return Stack(time.time(), error=why_not(complaint.decode(errors="replace")))
+    return Stack(time.time(), error=why_not(done.stderr.decode(errors="replace")))
 
 
 def why_not(complaint: str) -> str:

@@ -11,6 +11,7 @@ import gc
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -282,6 +283,22 @@ class System:
         """Starts a child with no window, out of reach of the terminal's Ctrl+C. Every child starts here."""
         options.setdefault("stdin", subprocess.DEVNULL)
         return subprocess.Popen(command, start_new_session=True, **options)
+
+    def run(
+        self, command: Sequence[str], seconds: float | None, order: bytes | None = None, **options: Any
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Runs a brief child, with `order` as its input. Raises OSError, or kills it on TimeoutExpired."""
+        pipe = subprocess.PIPE
+        streams = {"stdin": subprocess.DEVNULL if order is None else pipe, "stdout": pipe, "stderr": pipe}
+        child = self.spawn(command, **streams | options)
+        try:
+            output = child.communicate(order, seconds)
+        except BaseException:
+            child.kill()
+            # On Windows, closing a pipe waits for whatever the child has started and left holding it.
+            threading.Thread(target=child.__exit__, args=(None, None, None), daemon=True).start()
+            raise
+        return subprocess.CompletedProcess(command, child.returncode, *output)
 
     def lock(self, file: BinaryIO) -> bool:
         """Locks the file until it is closed or this process ends. False if another process has it."""

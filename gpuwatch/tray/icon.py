@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 import struct
-import subprocess
 import sys
 import zlib
 from dataclasses import dataclass
@@ -52,15 +51,11 @@ def prepare(home: Home) -> Path:
         return folder
     for stale in parent.iterdir():
         shutil.rmtree(stale, ignore_errors=True)
-    child = system.spawn(
-        [sys.executable, "-m", "gpuwatch.tray.drawing", str(folder)],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        cwd=Path(__file__).parents[2],  # so that a gpuwatch.py in the user's folder is not what runs
-    )
-    complaint = child.communicate()[1].decode(errors="replace").strip()
-    if child.returncode:
-        raise GpuwatchError(f"cannot draw the icon in {folder}: {complaint.rpartition(chr(10))[2]}")
+    root = Path(__file__).parents[2]  # so that a gpuwatch.py in the user's folder is not what runs
+    done = system.run([sys.executable, "-m", "gpuwatch.tray.drawing", str(folder)], None, cwd=root)
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise GpuwatchError(f"cannot draw the icon in {folder}: {complaint}")
     return folder
 
 

@@ -66,14 +66,9 @@ def _run_child(order: bytes) -> tuple[int, bytes]:
 
     command, root = [sys.executable, "-m", __name__], Path(__file__).parents[2]
     with tempfile.TemporaryFile() as said:
-        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": said}
-        with system.spawn(command, cwd=root, **streams) as child:
-            try:
-                child.communicate(order, _LONGEST_SECONDS)
-            finally:
-                child.kill()
+        done = system.run(command, _LONGEST_SECONDS, order, cwd=root, stdout=subprocess.DEVNULL, stderr=said)
         said.seek(0)
-        return child.returncode, said.read()
+        return done.returncode, said.read()
 
 
 def _main() -> None:

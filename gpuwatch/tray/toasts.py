@@ -67,14 +67,12 @@ class ToastNotifier:
 
 
 def _run_child(order: dict[str, object]) -> bytes:
-    command, pipe = [sys.executable, "-m", "gpuwatch.tray.toast_child"], subprocess.PIPE
-    with system.spawn(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=Path(__file__).parents[2]) as child:
-        try:
-            answer, complaint = child.communicate(json.dumps(order).encode(), _LONGEST_SECONDS)
-        except subprocess.TimeoutExpired:
-            child.kill()
-            raise GpuwatchError("Windows did not answer") from None
-    if answer.strip() not in (b"on", b"off"):
-        last_words = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-        raise GpuwatchError(last_words or f"exit status {child.returncode}")
-    return answer.strip()
+    command, root = [sys.executable, "-m", "gpuwatch.tray.toast_child"], Path(__file__).parents[2]
+    try:
+        done = system.run(command, _LONGEST_SECONDS, json.dumps(order).encode(), cwd=root)
+    except subprocess.TimeoutExpired:
+        raise GpuwatchError("Windows did not answer") from None
+    if (answer := done.stdout.strip()) not in (b"on", b"off"):
+        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise GpuwatchError(last_words or f"exit status {done.returncode}")
+    return answer

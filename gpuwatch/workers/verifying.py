@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import logging
 import os
-import subprocess
 import sys
 import threading
 from typing import TYPE_CHECKING
@@ -39,14 +38,12 @@ class Verifier:
     def find(self, wanted: events.FindEnvironments, settings: Settings) -> None:
         def search() -> None:
             order = {"jobs": wanted.jobs, "past": wanted.past, "pythons": settings.verify.pythons}
-            command, pipe = [sys.executable, "-c", _SEARCH], subprocess.PIPE
+            command = [sys.executable, "-c", _SEARCH]
             variables = os.environ | {"GPUWATCH_PROBE": "1"}  # so that it is never taken for a job
             try:
-                with system.spawn(command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables) as child:
-                    answer = child.communicate(json.dumps(to_data(order)).encode())[0].splitlines()[-1]
-                self._post(
-                    events.EnvironmentsFound(tuple(from_data(Environment, x) for x in json.loads(answer)))
-                )
+                done = system.run(command, None, json.dumps(to_data(order)).encode(), env=variables)
+                found = json.loads(done.stdout.splitlines()[-1])
+                self._post(events.EnvironmentsFound(tuple(from_data(Environment, x) for x in found)))
             except (OSError, ValueError, IndexError) as error:
                 log.warning("could not search for environments: %r", error)
 

@@ -27,17 +27,13 @@ def is_here() -> bool:
 
 def _run(*command: str, text: bytes = b"") -> tuple[int, bytes]:
     """The exit status, and what it printed: on standard error, if it failed."""
-    pipe, variables = subprocess.PIPE, {**os.environ, "LC_ALL": "C"}
     try:
-        with system.spawn(command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables) as child:
-            try:
-                output, errors = child.communicate(text, timeout=60)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                return 1, b"it did not answer"
+        done = system.run(command, 60, text, env=os.environ | {"LC_ALL": "C"})
+    except subprocess.TimeoutExpired:
+        return 1, b"it did not answer"
     except OSError:
         return 127, b"it is not installed"
-    return child.returncode, errors if child.returncode else output
+    return done.returncode, done.stderr if done.returncode else done.stdout
 
 
 def _must(*command: str, text: bytes = b"") -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shutil
@@ -47,16 +46,11 @@ def _autostart_file() -> Path:
 
 def _default_program(kind: str) -> str:
     """The name of the desktop entry that opens this kind of file, or nothing."""
-    command = ["xdg-mime", "query", "default", kind]
-    with (
-        contextlib.suppress(OSError),
-        system.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child,
-    ):
-        try:
-            return os.fsdecode(child.communicate(timeout=10)[0]).strip().partition(";")[0]
-        except subprocess.TimeoutExpired:
-            child.kill()
-    return ""
+    try:
+        done = system.run(["xdg-mime", "query", "default", kind], 10, stderr=subprocess.DEVNULL)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return os.fsdecode(done.stdout).strip().partition(";")[0]
 
 
 def _editors() -> Iterator[list[str]]:
