@@ -113,7 +113,21 @@ def test_a_result_is_read_only_if_it_is_all_nan(code, result, read):
 
 def test_a_result_that_comes_over_both_sockets_is_read_once():
     shown = Message("execute_result", 2, {"data": {"text/plain": "array([[nan], [nan]])"}}, request_id="a")
-    assert told(status("busy", 1), shown, shown)[1:] == [b"[[nan], [nan]]\n"]
+    source = Message("execute_input", 1, {"code": "model.predict(x)"}, request_id="a")
+    assert told(status("busy", 1), source, shown, shown)[1:] == [b"[[nan], [nan]]\n"]
+
+
+@pytest.mark.parametrize("place", range(1, 5))
+@pytest.mark.parametrize(
+    ("code", "read"), [("np.full((2, 1), np.nan)", []), ("model.predict(x)", [b"[[nan], [nan]]\n"])]
+)
+def test_a_result_that_overtakes_its_source_is_judged_in_its_own_cell(place, code, read):
+    """As under Run All, where several cells pass between two reads of the sockets."""
+    source = Message("execute_input", 3, {"code": code}, request_id="b")
+    run = [status("busy", 1), status("idle", 2), status("busy", 3, "b"), source, status("idle", 5, "b")]
+    shown = {"data": {"text/plain": "array([[nan], [nan]])"}}
+    run.insert(place, Message("execute_result", 4, shown, request_id="b"))
+    assert told(*run) == [("began", 1), ("ended", 2), ("began", 3), *read, ("ended", 5)]
 
 
 def test_joining_in_the_middle_of_a_cell():

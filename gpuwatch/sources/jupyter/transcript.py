@@ -23,7 +23,8 @@ _EXECUTE = "execute_request"
 # These are about the cell's own text, which their messages quote, so only their names are passed on.
 _SLIPS = ("SyntaxError", "IndentationError", "TabError", "NameError", "UnboundLocalError", "UsageError")
 _LONGEST_ERROR = 200_000
-_MOST_SHELLS = 32
+_MOST_SHELLS = _MOST_EARLY = 32
+_RESULTS = ("execute_result", "display_data", "update_display_data")
 _NAN = re.compile(r"(?i)nan\b")
 # An array of NumPy, TensorFlow, PyTorch or JAX, as far as it holds nothing but NaN.
 _NAN_ARRAY = re.compile(
@@ -93,6 +94,8 @@ class Transcript:
         self._looking_back: str | None = None  # the last cell whose output is not news
         self._foreign: str | None = None  # the last cell that is not Python
         self._about_nan: str | None = None  # the last cell whose source or result has spoken of NaN
+        self._sourceless: str | None = None  # the cell that has begun, until its source is heard
+        self._early: deque[Message] = deque(maxlen=_MOST_EARLY)
 
     def lose_track(self, now: float) -> list[Output]:
         self._in_step = False
@@ -103,11 +106,27 @@ class Transcript:
 
     def hear(self, message: Message) -> list[Output]:
         """A cell's start is held for one message, since its count comes in the next."""
+        if self._is_early(message):
+            self._early.append(message)
+            return []
         held, self._start = self._start, None
         count = message.content.get("execution_count") if message.type == "execute_input" else None
         count = count if type(count) is int and message.request_id == self._cell else None
         outputs = self._hear(message)
         return [replace(held, count=count), *outputs] if held else outputs
+
+    def _is_early(self, message: Message) -> bool:
+        """Results have a socket of their own, and can overtake the source by which they are judged."""
+        if not (message.type in _RESULTS and message.request == _EXECUTE and self._in_step):
+            return False
+        begun = (self._cell, *self._past, *(each.request_id for each in self._beside.values()))
+        return message.request_id == self._sourceless or message.request_id not in begun
+
+    def _hear_early(self, cell: str) -> list[Output]:
+        self._sourceless = None if cell == self._sourceless else self._sourceless
+        own = [each for each in self._early if each.request_id == cell]
+        self._early = deque((each for each in self._early if each.request_id != cell), _MOST_EARLY)
+        return [output for each in own for output in self._hear(each)]
 
     def _hear(self, message: Message) -> list[Output]:
         if message.request == "shutdown_request" or message.type == "shutdown_reply":
@@ -137,8 +156,9 @@ class Transcript:
                 self._looking_back = message.request_id
             elif is_another_language(code):
                 self._foreign = message.request_id
+            outputs += self._hear_early(message.request_id)
         elif content.get("execution_state") == "idle" and message.request_id == self._cell:
-            outputs += self._end(message.time)
+            outputs += self._hear_early(message.request_id) + self._end(message.time)
             if self._beside:
                 outputs.append(self._begin(self._beside.pop(next(iter(self._beside))), message.time))
         return outputs
@@ -155,7 +175,7 @@ class Transcript:
                 self._beside[message.subshell] = message
             return []
         if state == "busy":
-            self._start = self._begin(message, message.time)
+            self._start, self._sourceless = self._begin(message, message.time), message.request_id
             return []
         if self._in_step:
             return []
