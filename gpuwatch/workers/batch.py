@@ -16,7 +16,7 @@ from gpuwatch.model import Output
 _MOST_BYTES, _MOST_LINES = 32 * 2**10, 256
 _LONGEST_WAIT, _RECENT = 6.0, 15.0  # seconds
 # What changes as a bar advances. The last are the bytes of its blocks, and leave one of any other letter's.
-_NOT_WORDS = f"{string.digits}{string.punctuation} \b".encode() + bytes([*range(0x80, 0xC0), 0xE2])
+_NOT_WORDS = f"{string.digits}{string.punctuation} \b\0".encode() + bytes([*range(0x80, 0xC0), 0xE2])
 _NOT_FINITE = re.compile(rb"(?i)nan|inf")
 
 
