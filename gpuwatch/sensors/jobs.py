@@ -171,7 +171,7 @@ class JobFinder:
             if self._last - worker.usage.started < SETTLING:  # a daemon's double fork: it is the job now
                 self._admit(worker_pid, worker.usage, worker.since, self._last)
             else:  # a worker that a dead job left behind is not a new job
-                worker.process = None
+                worker.process, worker.resting = None, False
                 del self._pythons[worker_pid]
 
     def _describe_if_python(self, pid: int, usage: Usage) -> Description | None:

@@ -1,6 +1,7 @@
 """The finder, on real processes."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -99,6 +100,22 @@ def test_workers_belong_to_their_trainer_even_if_only_they_load_tensorflow(jobs,
     (found,) = look.finder.look(time.time())
     assert (found.process.pid, found.name, found.framework) == (job.pid, "train.py", "tensorflow")
     assert workers <= set(found.workers)
+
+
+@pytest.mark.linux
+def test_workers_that_a_dead_job_left_behind_are_no_longer_looked_at_often(jobs, look, tmp_path):
+    job = jobs.start([sys.executable, jobs.script("train.py", LOAD + WORKERS)], "train.log")
+    wait_for(lambda: len(list(tmp_path.glob("worker-*"))) == 2)
+    later = time.time() + 100
+    (found,) = look.finder.look(later)
+    job.kill()
+    job.wait()
+    try:
+        assert [look.finder.look(later + seconds) for seconds in (5, 10)] == [[], []]
+        assert look.finder._soon.keys().isdisjoint(found.workers)
+    finally:
+        for pid in filter(system.usage, found.workers):
+            os.kill(pid, signal.SIGKILL)
 
 
 def test_a_child_with_its_own_log_is_its_own_job(jobs, look):
