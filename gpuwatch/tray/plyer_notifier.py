@@ -15,6 +15,7 @@ import threading
 import time
 import warnings
 from pathlib import Path
+from typing import IO
 
 from gpuwatch.model import Notification
 from gpuwatch.paths import resource
@@ -62,13 +63,20 @@ def _show(notification: Notification) -> bool:
 
 def _run_child(order: bytes) -> tuple[int, bytes]:
     """Its exit status and standard error. A pipe would be held open by a bus or a desktop that it starts."""
-    import tempfile
-
     command, root = [sys.executable, "-m", __name__], Path(__file__).parents[2]
-    with tempfile.TemporaryFile() as said:
+    with _scratch_file() as said:
         done = system.run(command, _LONGEST_SECONDS, order, cwd=root, stdout=subprocess.DEVNULL, stderr=said)
         said.seek(0)
         return done.returncode, said.read()
+
+
+def _scratch_file() -> IO[bytes]:
+    import tempfile
+
+    try:
+        return tempfile.TemporaryFile()
+    except OSError:  # a full disk, which is no time to lose an alert
+        return open(os.devnull, "r+b")
 
 
 def _main() -> None:

@@ -184,6 +184,12 @@ def test_plyer_does_not_wait_for_what_its_child_leaves_running(monkeypatch, tmp_
         os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
 
 
+def test_plyer_needs_no_temporary_folder(desktop, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    assert PlyerNotifier().show(Notification("disk full", "cause"))
+    assert desktop.popup("disk full").body.strip() == "cause"
+
+
 def test_plyer_keeps_the_text_and_admits_failure(desktop, monkeypatch, tmp_path):
     assert PlyerNotifier().show(Notification("-title", r"- <b> in C:\new"))
     assert desktop.popup("-title").body.strip() == r"- &lt;b&gt; in C:\new"
