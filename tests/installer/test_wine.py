@@ -44,6 +44,7 @@ class Windows:
             "LC_ALL": "C.UTF-8",
             "WINEPREFIX": str(self.drive.parent),
             "WINEDEBUG": "-all",
+            "LD_PRELOAD": str(CACHE / "wine_patience.so"),
             "DISPLAY": display,
             "WINEDLLOVERRIDES": f"{LEFT_OUT}=;ucrtbase=n,b",
         }
