@@ -70,7 +70,7 @@ def test_news_never_waits_and_does_not_overtake(batch, posted, news):
 @pytest.mark.parametrize("loss", ["nan", "NaN", "-inf", "inf, obj_loss: 0.1"])
 @pytest.mark.parametrize("codec", ["utf-8", "utf-16-le"])
 def test_a_nan_is_news_every_time(batch, loss, codec):
-    redraws = [keras(step, loss).data.decode().replace("━", "=").encode(codec) for step in range(5)]
+    redraws = [f"\r{step}/9 - loss: {loss}".encode(codec) for step in range(5)]
     assert not any(batch.offer(Output("out", each), now) for now, each in enumerate(redraws))
 
 
