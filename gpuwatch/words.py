@@ -21,6 +21,11 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def last_line(text: str) -> str:
+    """Where a program that failed says why."""
+    return text.strip().rpartition("\n")[2]
+
+
 def size(count: float) -> str:
     for unit, scale in (("TiB", 2**40), ("GiB", 2**30)):
         if count >= scale:

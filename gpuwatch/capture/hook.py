@@ -20,6 +20,7 @@ from gpuwatch.paths import Home, write_private
 from gpuwatch.sources.spool import file
 from gpuwatch.sources.spool.reader import spool_folders
 from gpuwatch.system import pythons, system
+from gpuwatch.words import last_line
 
 TRIGGER, BODY = "gpuwatch-hook.pth", "gpuwatch-hook.py"
 _ANSWER_SECONDS = 60
@@ -71,7 +72,7 @@ def _ask(python: str) -> _Site:
         answer = done.stdout.partition(b"\n" + _MARK.encode())[2].splitlines()[0]
         (major, minor), *folders = json.loads(answer)
     except (IndexError, TypeError, ValueError):
-        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        reason = last_line(done.stderr.decode(errors="replace"))[:200]
         raise GpuwatchError(f"{python} is not a working Python" + (f": {reason}" if reason else "")) from None
     return _Site((major, minor), tuple(Path(each) for each in folders if each))
 

@@ -12,12 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpuwatch import encoding
+from gpuwatch import encoding, words
 from gpuwatch.channel import wire
 from gpuwatch.model import GpuwatchError
 from gpuwatch.system import system
 from gpuwatch.system.portable import kill_group
-from gpuwatch.words import one_line
 
 SILENCE_SECONDS = 3.0 * wire.HEARTBEAT_SECONDS
 _GUARD_SECONDS = 3.0
@@ -76,7 +75,7 @@ def text_of(output: bytes) -> str:
 
 
 def last_line(said: str) -> str:
-    return one_line(said.strip().rpartition("\n")[2]).removeprefix("gpuwatch: ")[-300:]
+    return words.one_line(words.last_line(said)).removeprefix("gpuwatch: ")[-300:]
 
 
 class Connection:

@@ -6,7 +6,7 @@ import re
 
 from gpuwatch.masking import masked_text
 from gpuwatch.model import GpuwatchError
-from gpuwatch.words import one_line
+from gpuwatch.words import last_line, one_line
 
 # These would stop any package. pip goes on to say that it found no version, so they come first.
 _OF_THE_MACHINE = {
@@ -54,7 +54,7 @@ def diagnose(tool: str, status: int, output: str) -> InstallFailed:
     if status < 0:
         return InstallFailed(f"{tool} was killed by signal {-status}, as happens when memory runs out.")
     errors = re.split(r"(?im)^(?=error|critical)", output)[1:]
-    last = errors[-1] if errors else output.strip().rpartition("\n")[2]
+    last = errors[-1] if errors else last_line(output)
     return PackageRefused(_told(f"{tool} ended with status {status}", "It", last))
 
 

@@ -13,6 +13,7 @@ from gpuwatch.selftest import job
 from gpuwatch.sensors.jobs import selftest_mark
 from gpuwatch.system import pythons, system
 from gpuwatch.system.portable import kill_group
+from gpuwatch.words import last_line
 
 NAMES = "gpuwatch_selftest_*.py"
 
@@ -40,7 +41,7 @@ class StandIn:
 
     @property
     def last_words(self) -> str:
-        last = self._log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        last = last_line(self._log.read_text("utf-8", "replace"))
         return last or f"exit status {self._process.returncode}"
 
     def diverge(self) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from gpuwatch.model import GpuwatchError, Health, Status
 from gpuwatch.paths import Home, resource
 from gpuwatch.system import system
+from gpuwatch.words import last_line
 
 BARS = 5
 _PERCENT_PER_BAR = 100 / BARS
@@ -54,7 +55,7 @@ def prepare(home: Home) -> Path:
     root = Path(__file__).parents[2]  # so that a gpuwatch.py in the user's folder is not what runs
     done = system.run([sys.executable, "-m", "gpuwatch.tray.drawing", str(folder)], None, cwd=root)
     if done.returncode:
-        complaint = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        complaint = last_line(done.stderr.decode(errors="replace"))
         raise GpuwatchError(f"cannot draw the icon in {folder}: {complaint}")
     return folder
 

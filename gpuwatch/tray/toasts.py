@@ -16,6 +16,7 @@ from gpuwatch.system.desktop import find_desktop, launch_command
 from gpuwatch.system.desktop.base import APP_ID
 from gpuwatch.tray import links, text
 from gpuwatch.tray.base import buttons, on_click
+from gpuwatch.words import last_line
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +74,6 @@ def _run_child(order: dict[str, object]) -> bytes:
     except subprocess.TimeoutExpired:
         raise GpuwatchError("Windows did not answer") from None
     if (answer := done.stdout.strip()) not in (b"on", b"off"):
-        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        last_words = last_line(done.stderr.decode(errors="replace"))
         raise GpuwatchError(last_words or f"exit status {done.returncode}")
     return answer
